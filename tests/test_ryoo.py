@@ -14,31 +14,9 @@ from oracles import estimates
 from scipy import optimize
 
 import lcmjax as lj
+from lcmjax.datasets.panels import BULLYING_CONCERNS, BULLYING_MOVES, BULLYING_SHARES
 
 N, WAVES = 1180, (1, 2, 3)
-YES = {
-    "physical": [0.0380, 0.3386, 0.7844, 0.2357],
-    "talking": [0.0375, 0.3568, 0.8232, 0.2919],
-    "cultural": [0.0035, 0.0715, 0.7326, 0.3276],
-    "belief": [0.0087, 0.1437, 0.9664, 0.6014],
-    "spread": [0.0549, 0.7499, 0.9597, 0.5069],
-    "verbal": [0.0156, 0.5932, 0.9890, 0.3083],
-}
-FIRST = [0.5691, 0.2395, 0.0804, 0.1109]
-MOVES = {
-    2: [
-        [0.8252, 0.0925, 0.0208, 0.0615],
-        [0.2780, 0.5734, 0.0893, 0.0594],
-        [0.2707, 0.3309, 0.3785, 0.0198],
-        [0.3432, 0.0000, 0.0739, 0.5829],
-    ],
-    3: [
-        [0.8518, 0.0703, 0.0143, 0.0637],
-        [0.3666, 0.5473, 0.0861, 0.0000],
-        [0.2639, 0.0287, 0.4959, 0.2114],
-        [0.5492, 0.0000, 0.0000, 0.4508],
-    ],
-}
 SLOPE = -0.3
 """Not theirs: the effect of a standard deviation of grade on the logit of each concerned status."""
 
@@ -47,7 +25,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:Only .* starts reached:lcmjax.Co
 
 
 def items(wave):
-    return [f"{item}{wave}" for item in YES]
+    return [f"{item}{wave}" for item in BULLYING_CONCERNS]
 
 
 def lta(classes, **options):
@@ -59,11 +37,13 @@ def students():
     """As in their study, 1172, 1112 and 994 answer at the three waves."""
     rng = np.random.default_rng(2018)
     grade = (rng.integers(5, 10, N) - 7) / np.sqrt(2)
-    state, data = chain_oracles.draw(rng, np.tile(FIRST, (N, 1))), pd.DataFrame({"grade": grade})
+    state, data = chain_oracles.draw(rng, np.tile(BULLYING_SHARES, (N, 1))), pd.DataFrame({"grade": grade})
     for t in WAVES:
         if t > 1:
-            state = chain_oracles.draw(rng, np.array(MOVES[t])[state] * np.exp(np.outer(grade, [0, *[SLOPE] * 3])))
-        data[items(t)] = 1.0 * (rng.random((N, 6)) < np.array([*YES.values()]).T[state])
+            state = chain_oracles.draw(
+                rng, np.array(BULLYING_MOVES[t - 2])[state] * np.exp(np.outer(grade, [0, *[SLOPE] * 3]))
+            )
+        data[items(t)] = 1.0 * (rng.random((N, 6)) < np.array([*BULLYING_CONCERNS.values()]).T[state])
     data.loc[:7, items(1)] = data.loc[1112:, items(2)] = data.loc[994:, items(3)] = np.nan
     return data
 
@@ -80,7 +60,7 @@ def by_grade(**options):
 def in_their_order(fit):
     p = estimates(fit)
     yes = np.array([[p[f"prob[{item}=1]#{k}"] for k in range(1, 5)] for item in items(1)])
-    distances = ((np.array([*YES.values()])[:, :, None] - yes[:, None]) ** 2).sum(0)
+    distances = ((np.array([*BULLYING_CONCERNS.values()])[:, :, None] - yes[:, None]) ** 2).sum(0)
     return fit.relabel((1 + optimize.linear_sum_assignment(distances)[1]).tolist(), reference=1)
 
 
@@ -92,8 +72,8 @@ def slopes():
 
 @pytest.mark.parametrize(("wave", "n"), [(1, 1172), (2, 1112), (3, 994)])
 def test_classes_at_each_wave_have_the_counts_of_table_2(wave, n):
-    data = students()[items(wave)].set_axis(list(YES), axis=1)
-    fit = lj.LCA(list(YES), 3).fit(data, starts=16)
+    data = students()[items(wave)].set_axis(list(BULLYING_CONCERNS), axis=1)
+    fit = lj.LCA(list(BULLYING_CONCERNS), 3).fit(data, starts=16)
     assert (fit.n_obs, fit.n_params, fit.goodness_of_fit()["df"]) == (n, 20, 43)
 
 

@@ -5,6 +5,31 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+# Tables 4 and 5 of Ryoo et al. (2018).
+BULLYING_CONCERNS = {
+    "physical": [0.0380, 0.3386, 0.7844, 0.2357],
+    "talking": [0.0375, 0.3568, 0.8232, 0.2919],
+    "cultural": [0.0035, 0.0715, 0.7326, 0.3276],
+    "belief": [0.0087, 0.1437, 0.9664, 0.6014],
+    "spread": [0.0549, 0.7499, 0.9597, 0.5069],
+    "verbal": [0.0156, 0.5932, 0.9890, 0.3083],
+}
+BULLYING_SHARES = [0.5691, 0.2395, 0.0804, 0.1109]
+BULLYING_MOVES = [
+    [
+        [0.8252, 0.0925, 0.0208, 0.0615],
+        [0.2780, 0.5734, 0.0893, 0.0594],
+        [0.2707, 0.3309, 0.3785, 0.0198],
+        [0.3432, 0.0000, 0.0739, 0.5829],
+    ],
+    [
+        [0.8518, 0.0703, 0.0143, 0.0637],
+        [0.3666, 0.5473, 0.0861, 0.0000],
+        [0.2639, 0.0287, 0.4959, 0.2114],
+        [0.5492, 0.0000, 0.0000, 0.4508],
+    ],
+]
+
 
 def simulated_attitude_panel(n: int = 1500, seed: int = 0) -> pd.DataFrame:
     """Simulated attitudes in grades 7, 10 and 12, in the columns of the Longitudinal Study of American Youth.
@@ -53,36 +78,12 @@ def simulated_bullying(n: int = 1180, seed: int = 0) -> pd.DataFrame:
     transition analysis: an example using school bullying data. Frontiers in Psychology, 9, 675.
     """
     rng = np.random.default_rng(seed)
-    concerned = {
-        "physical": [0.0380, 0.3386, 0.7844, 0.2357],
-        "talking": [0.0375, 0.3568, 0.8232, 0.2919],
-        "cultural": [0.0035, 0.0715, 0.7326, 0.3276],
-        "belief": [0.0087, 0.1437, 0.9664, 0.6014],
-        "spread": [0.0549, 0.7499, 0.9597, 0.5069],
-        "verbal": [0.0156, 0.5932, 0.9890, 0.3083],
-    }
-    transitions = [
-        [
-            [0.8252, 0.0925, 0.0208, 0.0615],
-            [0.2780, 0.5734, 0.0893, 0.0594],
-            [0.2707, 0.3309, 0.3785, 0.0198],
-            [0.3432, 0.0000, 0.0739, 0.5829],
-        ],
-        [
-            [0.8518, 0.0703, 0.0143, 0.0637],
-            [0.3666, 0.5473, 0.0861, 0.0000],
-            [0.2639, 0.0287, 0.4959, 0.2114],
-            [0.5492, 0.0000, 0.0000, 0.4508],
-        ],
-    ]
     grade = 5 + _draw(rng, np.tile([10.0, 31.4, 26.4, 21.0, 10.6], (n, 1)))
-    statuses = [
-        _draw(rng, np.exp(np.outer(grade - 7, [0, -0.0216, -0.3162, 0.0771])) * [0.5691, 0.2395, 0.0804, 0.1109])
-    ]
-    for table in transitions:
+    statuses = [_draw(rng, np.exp(np.outer(grade - 7, [0, -0.0216, -0.3162, 0.0771])) * BULLYING_SHARES)]
+    for table in BULLYING_MOVES:
         statuses.append(_draw(rng, np.array(table)[statuses[-1]]))
-    columns = [[f"{item}{wave}" for item in concerned] for wave in (1, 2, 3)]
-    data = _answers(rng, statuses, np.array(list(concerned.values())).T, columns, gone=[0, 0.056, 0.153])
+    columns = [[f"{item}{wave}" for item in BULLYING_CONCERNS] for wave in (1, 2, 3)]
+    data = _answers(rng, statuses, np.array(list(BULLYING_CONCERNS.values())).T, columns, gone=[0, 0.056, 0.153])
     belonging = pd.Series(rng.normal(np.array([50, 47, 42, 45])[statuses[-1]], 8).round(1))
     return data.assign(grade=grade, belonging=belonging.where(data["verbal3"].notna()))
 
