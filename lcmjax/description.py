@@ -1,13 +1,13 @@
 """The descriptive tables that open an analysis."""
 
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from lcmjax.data.columns import column_names, measurements
+from lcmjax.data.columns import as_frame, column_names, file_labels, measurements
 from lcmjax.data.levels import declared_levels, encode_levels, find_levels
 from lcmjax.data.survey import SurveyColumns
 from lcmjax.families.categorical import Categorical, Levels
@@ -15,6 +15,7 @@ from lcmjax.report.text import Shown, Text, sections
 from lcmjax.spec.sample import Roles, Selection
 
 _FEW_VALUES = 7
+_TABLES = ("counts", "missing", "proportions", "moments", "correlations")
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,11 +31,23 @@ class Description(Shown):
     moments: pd.DataFrame
     correlations: pd.DataFrame
     """Of the continuous items, each over the people who have both."""
+    _labels: Mapping[Hashable, str] = field(default_factory=dict)
 
     def summary(self) -> Text:
-        """The tables that have something in them."""
-        tables = {name.capitalize(): table for name, table in vars(self).items() if not table.empty}
+        """The tables that have something in them, with the items' labels."""
+        tables = {name.capitalize(): self._labelled(name) for name in _TABLES if not getattr(self, name).empty}
         return sections(*(part for title, table in tables.items() for part in (title, table.round(3))))
+
+    def _labelled(self, name: str) -> pd.DataFrame:
+        """An item keeps its name beside its label, which another item may share."""
+        table, labels = getattr(self, name), self._labels
+        if name == "counts":
+            return table
+        titles = {item: f"{item}: {labels[item]}" for item in self.missing.index if labels.get(item)}
+        if name != "proportions":
+            return table.rename(index=titles)
+        rows = [(titles.get(item, item), labels.get((item, level), level)) for item, level in table.index]
+        return table.set_axis(pd.MultiIndex.from_tuples(rows, names=table.index.names))
 
 
 def describe(
@@ -67,7 +80,7 @@ def describe(
     for name in chosen or ():
         if not any(name in own for own in waves.values()):
             raise ValueError(f"continuous names {name!r}, which is not one of the items.")
-    design, genuine = SurveyColumns(frequencies, weights), list(not_missing)
+    data, design, genuine = as_frame(data), SurveyColumns(frequencies, weights), list(not_missing)
     family = Categorical(list(dict.fromkeys(name for own in waves.values() for name in own)), levels)
     declared = {item: declared_levels(item, own) for item, own in zip(family.items, family.levels, strict=True) if own}
     parts = {
@@ -75,21 +88,21 @@ def describe(
         for wave, own in waves.items()
     }
     if not isinstance(items, Mapping):
-        return parts[None]
+        return replace(parts[None], _labels=file_labels(data))
     # Rows are named after the first wave that has an item at that position.
     names = {position: name for own in reversed(waves.values()) for position, name in enumerate(own)}
     if len({*names.values()}) < len(names):
         raise ValueError("An item stands at different positions in different waves. List them in the same order.")
 
-    def side_by_side(field: str) -> pd.DataFrame:
+    def side_by_side(kind: str) -> pd.DataFrame:
         tables = {}
         for wave, own in waves.items():
-            table, renamed = getattr(parts[wave], field), {name: names[n] for n, name in enumerate(own)}
-            tables[wave] = table if field == "counts" else table.rename(index=renamed, level=0)
+            table, renamed = getattr(parts[wave], kind), {name: names[n] for n, name in enumerate(own)}
+            tables[wave] = table if kind == "counts" else table.rename(index=renamed, level=0)
         joined = pd.concat(tables, axis=1, names=["wave", None], sort=False)
-        return joined.fillna(0).astype(int) if field == "counts" else joined
+        return joined.fillna(0).astype(int) if kind == "counts" else joined
 
-    return Description(*map(side_by_side, ("counts", "missing", "proportions", "moments", "correlations")))
+    return Description(**{kind: side_by_side(kind) for kind in _TABLES}, _labels=file_labels(data))
 
 
 def _describe(

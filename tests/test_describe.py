@@ -113,3 +113,11 @@ def test_declared_levels_admit_a_value_that_looks_like_a_missing_code():
 
 def test_an_item_with_declared_levels_is_not_taken_for_continuous():
     assert len(lj.describe(pd.DataFrame({"q": range(11)}), ["q"], levels=range(11)).proportions) == 11
+
+
+def test_the_summary_has_the_labels_of_items_and_answers():
+    data = pd.DataFrame({"q1": [0, 1, 1], "q2": [1, 0, 1]})
+    data.attrs = {"labels": {"q1": "Likes maths"}, "value_labels": {"q1": {0: "No", 1: "Yes"}}}
+    description = lj.describe(data, ["q1", "q2"])
+    assert description.summary().parts[-1].index.tolist()[1:3] == [("q1: Likes maths", "Yes"), ("q2", 0)]
+    assert description.missing.index.tolist() == ["q1", "q2"]

@@ -193,3 +193,6 @@ def test_the_fit_indices_of_a_factor_analysis():
     }
     fit = lj.Mixture(lj.Factor({"f": list("abcd")}), 1).fit(pd.DataFrame(y, columns=list("abcd")), starts=2)
     assert dict(fit.with_errors("observed").goodness_of_fit()[list(expected)]) == pytest.approx(expected, rel=1e-4)
+    shown = dict(line.split() for line in repr(fit.goodness_of_fit()).splitlines()[1:])
+    assert (shown["df"], shown["CFI"]) == ("2", f"{fit.goodness_of_fit()['CFI']:.3f}")
+    assert not any("e" in value for value in shown.values())

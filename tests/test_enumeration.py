@@ -1,5 +1,7 @@
 """The table that picks the model."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -48,6 +50,13 @@ def test_the_true_number_of_classes_is_best(search):
 
 def test_the_table_stars_the_lowest_bic(search):
     assert search.table()["BIC"].str.contains("*", regex=False).tolist() == [False, True, False]
+
+
+def test_the_table_and_its_columns_are_shown_without_row_numbers(search):
+    table = search.table()[["Classes", "Par"]]
+    cells = ["Classes", "Par", *table.to_numpy().ravel()]
+    assert repr(table).split() == cells
+    assert re.findall(r"<t[hd] [^>]*>(.*?)<", table._repr_html_()) == cells
 
 
 def test_bayes_factors_compare_each_model_with_the_next(search):

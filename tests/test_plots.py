@@ -76,6 +76,14 @@ def test_fits_side_by_side_may_differ_in_classes(search):
     assert [len(ax.lines) for ax in lj.plot_profiles(search)] == [1, 2, 1, 2]
 
 
+def test_a_fit_with_fewer_classes_takes_the_colours_of_their_partners(search):
+    two, one = search["free", 2], search["free", 1]
+    # The whole sample is nearest to the larger class, which is put second.
+    left, right, again = lj.plot_profiles([two.relabel(order=[2, 1]), one, two], ci_level=None)
+    assert right.lines[0].get_color() == left.lines[1].get_color() == again.lines[1].get_color()
+    np.testing.assert_allclose(again.lines[1].get_ydata(), left.lines[1].get_ydata())
+
+
 def test_the_criteria_plot_has_a_panel_for_each_model(search):
     panels = {ax.get_title(): list(ax.lines[0].get_ydata()) for ax in search.plot("BIC")}
     assert panels == search.fits.groupby("model")["BIC"].agg(list).to_dict()
@@ -128,3 +136,28 @@ def test_slopes_over_categories_are_points_with_error_bars(x):
 def test_a_labelled_yes_or_no_item_is_shown_by_its_label_alone(lca):
     rows = lca.relabel(items={"a": "Agrees", "d": "Degree"}).table("profiles").index
     assert {"Agrees", "b = 1", "Degree = 1"} <= {*rows}
+
+
+@pytest.mark.parametrize("ci_level", [None, 0.95])
+def test_only_intervals_need_derivatives(lca, survey, ci_level):
+    fit = lca.model.fit(survey, init=lca, starts=0)
+    lines = [line.get_ydata() for line in fit.plot(ci_level=ci_level).lines]
+    assert fit._analysis.has_derivatives == (ci_level is not None)
+    np.testing.assert_allclose(lines, [line.get_ydata() for line in lca.plot().lines], atol=1e-4)
+
+
+def test_five_fits_fit_a_page_with_one_legend_and_their_own_shares(search):
+    fits = [*search, search["free", 2]]
+    panels = lj.plot_profiles(fits, ci_level=None)
+    figure = panels[0].figure
+    assert (panels.shape, len(figure.axes)) == ((5,), 5)
+    assert figure.get_figwidth() < 12
+    (legend,) = (ax.get_legend() for ax in panels if ax.get_legend())
+    assert [text.get_text() for text in legend.get_texts()] == ["Class 1", "Class 2"]
+    shares = [text.get_text().strip() for text in panels[1].artists[0].findobj(pyplot.Text)]
+    assert sorted(shares) == sorted(f"{share:.1%}" for share in fits[1].proportions)
+
+
+def test_fits_whose_classes_have_other_names_keep_their_legends(lca):
+    panels = lj.plot_profiles([lca, lca.relabel(names=["Yes", "No"])])
+    assert [ax.get_legend().get_texts()[0].get_text().split(" (")[0] for ax in panels] == ["Class 1", "Yes"]

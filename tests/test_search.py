@@ -1,9 +1,11 @@
 """The search over starts: its record, its repeatability and its manners."""
 
+import io
 import json
 import os
 import subprocess
 import sys
+import types
 
 import jax
 import numpy as np
@@ -156,3 +158,19 @@ def test_init_with_another_number_of_classes(lca, survey):
 def test_the_progress_bar_shows_the_best_likelihood(lca, survey, capsys):
     MODEL.fit(survey, starts=12, progress=True)
     assert str(int(lca.loglik)) in capsys.readouterr().err.replace(",", "")
+
+
+def test_the_progress_bar_says_that_it_is_compiling_before_it_counts(survey, capsys):
+    MODEL.fit(survey, starts=12, progress=True)
+    first, *_, last = capsys.readouterr().err.strip().split("\r")
+    assert first.startswith("Compiling")
+    assert "12/12" in last
+
+
+def test_in_a_notebook_the_progress_bar_avoids_the_error_stream(survey, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "ipykernel", types.ModuleType("ipykernel"))
+    cell = type("OutStream", (io.StringIO,), {"__module__": "ipykernel.iostream"})()
+    monkeypatch.setattr(sys, "stdout", cell)
+    MODEL.fit(survey, starts=12, progress=True)
+    assert "12/12" in cell.getvalue()
+    assert not capsys.readouterr().err

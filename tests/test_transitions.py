@@ -233,6 +233,11 @@ def test_ladder_tests_each_model_against_the_one_above(ladder, free, invariant, 
     assert ladder.fits["df"].iloc[1:].tolist() == [20, 6]
 
 
+def test_ladder_table_says_what_each_model_makes_equal(ladder):
+    assert ladder.table().index.tolist() == ["Free", "Equal measurement", "Equal transitions"]
+    assert ladder["Equal measurement"] is ladder["measurement"]
+
+
 def test_ladder_finds_the_item_that_shifts(ladder):
     assert ladder.items.index[ladder.items["breaks"]].tolist() == ["b1"]
 

@@ -45,6 +45,21 @@ def test_pairs_hold_every_contrast(fit, oracle):
     assert_allclose(pairs[["estimate", "se"]].T, [contrasts(oracle.estimates), oracle.se(contrasts)], rtol=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("given", "label"),
+    [
+        ({"equal": [["mean[y2]#1", "mean[y2]#3"]]}, "mean[y2]: Low - High"),
+        ({"equal": [["mean[y1]#1", "mean[y2]#2"]]}, "mean[y1] (Low) - mean[y2] (Middle)"),
+        ({"equal": [["var[y1]", "var[y2]"]]}, "var[y1] - var[y2]"),
+        ({"fixed": {"mean[y1]#2": 10}}, "mean[y1] (Middle) - 10"),
+    ],
+)
+def test_contrasts_are_labelled_with_the_names_of_the_classes(fit, given, label):
+    test = fit.relabel(names=["Low", "Middle", "High"]).wald(**given)
+    assert test.pairs["label"].tolist() == [label]
+    assert label in test.summary()
+
+
 def test_fixed_tests_against_the_given_value(fit):
     row = fit.parameters().loc["mean[y1]#1"]
     assert fit.wald(fixed={"mean[y1]#1": 10}).statistic == pytest.approx(((row["estimate"] - 10) / row["se"]) ** 2)

@@ -35,9 +35,10 @@ class Invariance(Shown):
     _fits: dict[str, Fit]
 
     def __getitem__(self, rung: str) -> Fit:
-        if rung not in self._fits:
-            raise KeyError(f"There is no model {rung!r}. Choose from {list(self._fits)}.")
-        return self._fits[rung]
+        for name, fit in self._fits.items():
+            if rung in (name, tables.rung_title(name)):
+                return fit
+        raise KeyError(f"There is no model {rung!r}. Choose from {list(self._fits)}.")
 
     def __iter__(self) -> Iterator[Fit]:
         return iter(self._fits.values())
@@ -50,7 +51,7 @@ class Invariance(Shown):
         """The ladder, and the test of each item."""
         heading = f"Invariance across {self.across}. Each model adds an equality, and is tested against the one above."
         items = ["Items, worst first", tables.with_p_values(self.items).round(3)] if len(self.items) else []
-        notes = [f"{rung}: {note}" for rung, note in self.fits["note"].items() if note]
+        notes = [f"{tables.rung_title(rung)}: {note}" for rung, note in self.fits["note"].items() if note]
         return sections([heading], self.table(), notes, *items)
 
 

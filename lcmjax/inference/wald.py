@@ -26,11 +26,14 @@ class WaldTest(Shown):
     df: int
     p: float
     pairs: pd.DataFrame
-    """Each constraint on its own or, for parameters that are tested as equal, each pair of them."""
+    """Each constraint on its own or, for parameters that are tested as equal, each pair of them.
+
+    The index has the parameters' names, and `label` the same with the names of the classes.
+    """
 
     def summary(self) -> Text:
         """The joint test, then each of its parts."""
-        pairs = tables.with_p_values(self.pairs.drop(columns=["first", "second"])).round(4)
+        pairs = tables.contrast_table(self.pairs)
         return sections([f"Wald chi-square({self.df}) = {self.statistic:.3f}, {p_value(self.p, 'p')}"], pairs)
 
 

@@ -1,5 +1,6 @@
 """What the plots share: colours, panels, legends and labels that fit. Importing this module imports matplotlib."""
 
+import math
 import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -41,6 +42,11 @@ def axes_grid(ax: Any, shape: tuple[int, int], size: tuple[float, float], **opti
         panel.grid(axis="y", color="0.92")
         panel.set_axisbelow(True)
     return grid
+
+
+def panels_across(panels: int, most: int = 3) -> int:
+    """As few as need no further row, so that four panels make a square. Up to three always stand in one row."""
+    return panels if panels <= 3 else math.ceil(panels / math.ceil(panels / most))
 
 
 def squeezed(grid: np.ndarray) -> Any:

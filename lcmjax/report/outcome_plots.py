@@ -8,10 +8,19 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from lcmjax.report.axes import VERBATIM, add_legend, axes_grid, dodge, label_ticks, squeezed, style, text_size, wrapped
+from lcmjax.report.axes import (
+    VERBATIM,
+    add_legend,
+    axes_grid,
+    dodge,
+    label_ticks,
+    panels_across,
+    squeezed,
+    style,
+    text_size,
+    wrapped,
+)
 from lcmjax.report.tables import class_title
-
-_ACROSS = 3
 
 
 def means_plot(means: pd.DataFrame, ax: Any) -> Any:
@@ -66,7 +75,7 @@ def _keys(table: pd.DataFrame) -> list[str]:
 def _grid(table: pd.DataFrame, ax: Any, width: float, height: float, legend: float = 0) -> np.ndarray:
     """Panels in rows of three, or the given axes in their order."""
     n = len(table.drop_duplicates(_keys(table)))
-    across = n if ax is not None else 2 if n == 4 else min(n, _ACROSS)
+    across = n if ax is not None else panels_across(n)
     down = -(-n // across)
     grid = axes_grid(ax, (down, across), (width * across + legend, height * down))
     for spare in grid.flat[n:]:

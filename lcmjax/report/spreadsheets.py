@@ -7,6 +7,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from lcmjax.data.extras import optional
 from lcmjax.report.document import FIGURES, Block, Column, Heading, Paragraph, Table
 from lcmjax.report.text import has_row_labels, printable
 
@@ -42,12 +43,7 @@ def _defused(value: Any) -> Any:
 
 def write_workbook(blocks: list[Block], path: Path, title: str) -> None:
     """A sheet for each table, and one for the text around them."""
-    try:
-        from openpyxl import Workbook
-    except ImportError as error:
-        raise ImportError("Writing an Excel file needs openpyxl. Run: pip install 'lcmjax[files]'") from error
-
-    book, heading, notes = Workbook(), "", []
+    book, heading, notes = optional("openpyxl", "Writing an Excel file").Workbook(), "", []
     book.remove(book.active)
     book.properties.title = title
     for block in blocks:

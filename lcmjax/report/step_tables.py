@@ -3,7 +3,7 @@
 import pandas as pd
 
 from lcmjax.report.tables import class_title, interval, place_title, with_errors
-from lcmjax.report.text import estimate, number, p_value
+from lcmjax.report.text import Formatted, estimate, number, p_value
 
 
 def _outcomes(table: pd.DataFrame) -> pd.Index:
@@ -23,7 +23,7 @@ def means(table: pd.DataFrame) -> pd.DataFrame:
     cells = with_errors(table, table["level"].notna())
     for label, latent_class, cell in zip(_outcomes(table), table["latent_class"], cells, strict=True):
         lines.setdefault(label, {})[class_title(latent_class)] = cell
-    return pd.DataFrame(list(lines.values()), pd.Index(list(lines), name="outcome")).fillna("")
+    return Formatted(list(lines.values()), pd.Index(list(lines), name="outcome")).fillna("")
 
 
 def _tests(table: pd.DataFrame, what: list[str]) -> pd.DataFrame:
@@ -32,7 +32,7 @@ def _tests(table: pd.DataFrame, what: list[str]) -> pd.DataFrame:
     columns["p"] = table["p"].map(p_value)
     if "p_adjusted" in table:
         columns["Adjusted p"] = table["p_adjusted"].map(p_value)
-    return pd.DataFrame(columns | ({"Note": table["note"]} if table["note"].any() else {}))
+    return Formatted(columns | ({"Note": table["note"]} if table["note"].any() else {}))
 
 
 def _pair(row: pd.Series) -> str:

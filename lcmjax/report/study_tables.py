@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from lcmjax.report.text import estimate, number
+from lcmjax.report.text import Formatted, estimate, number
 
 TITLES = {"bias": "Bias", "rmse": "RMSE", "se_ratio": "SE / SD", "coverage": "Coverage", "power": "Power"}
 
@@ -18,7 +18,7 @@ def performance(table: pd.DataFrame) -> pd.DataFrame:
     columns |= {title: _with_error(table, name) for name, title in TITLES.items()}
     counts = {"Estimates": "n_estimates", "Intervals": "n_intervals", "Failed": "failed"}
     columns |= {title: table[name].map("{:,}".format) for title, name in counts.items()}
-    return pd.DataFrame(columns).set_axis(pd.MultiIndex.from_frame(table[keys]))
+    return Formatted(columns).set_axis(pd.MultiIndex.from_frame(table[keys]))
 
 
 def selection(table: pd.DataFrame) -> pd.DataFrame:
@@ -26,5 +26,5 @@ def selection(table: pd.DataFrame) -> pd.DataFrame:
     keys = list(table.loc[:, :"criterion"])
     cells = table.assign(cell=_with_error(table, "rate")).set_index([*keys, "classes"])["cell"]
     rows = table.drop_duplicates(keys).set_index(keys)
-    wide = cells.unstack().reindex(rows.index).rename(columns="K = {}".format).rename_axis(columns=None)
+    wide = Formatted(cells.unstack()).reindex(rows.index).rename(columns="K = {}".format).rename_axis(columns=None)
     return wide.assign(Replicates=rows["n_replicates"].map("{:,}".format), Failed=rows["failed"].map("{:,}".format))

@@ -5,7 +5,7 @@ from functools import partial
 
 import pandas as pd
 
-from lcmjax.report.text import estimate, number, p_value
+from lcmjax.report.text import Formatted, degrees, estimate, number, p_value
 
 
 def class_title(label: Hashable) -> str:
@@ -46,7 +46,7 @@ def profile_table(profiles: pd.DataFrame, shares: pd.DataFrame) -> pd.DataFrame:
     body = rows.assign(line=line).pivot(index="line", columns="latent_class", values="cell")[shares.index].fillna("")
     labels = pd.Index(["Share", *rows["label"][~line.duplicated()]], name="item")
     cells = [with_errors(shares, [True] * len(shares)), *body.to_numpy()]
-    return pd.DataFrame(cells, labels, list(map(class_title, shares.index)))
+    return Formatted(cells, labels, list(map(class_title, shares.index)))
 
 
 def with_p_values(table: pd.DataFrame) -> pd.DataFrame:
@@ -68,7 +68,7 @@ def crossed(chances: pd.DataFrame, across: str) -> pd.DataFrame:
         line = tuple(titles.get(key, partial(place_title, key))(row[key]) for key in keys) or ("Share",)
         lines.setdefault(line, {})[class_title(row[across])] = cell
     index = pd.MultiIndex.from_tuples(lines, names=keys or ["item"])
-    return pd.DataFrame(list(lines.values()), index if len(keys) > 1 else index.get_level_values(0)).fillna("")
+    return Formatted(list(lines.values()), index if len(keys) > 1 else index.get_level_values(0)).fillna("")
 
 
 def interval(table: pd.DataFrame, style: Callable[[float], str] = estimate) -> list[str]:
@@ -79,12 +79,19 @@ def interval(table: pd.DataFrame, style: Callable[[float], str] = estimate) -> l
 def parameter_table(parameters: pd.DataFrame, ratios: pd.DataFrame | None = None) -> pd.DataFrame:
     """With `ratios`, the interval is that of the odds ratio."""
     values = parameters["estimate"].mask(parameters["note"] == "boundary", parameters["estimate"].round(3))
-    table = pd.DataFrame({"Estimate": values.map(estimate), "SE": parameters["se"].map(estimate)})
+    table = Formatted({"Estimate": values.map(estimate), "SE": parameters["se"].map(estimate)})
     table["z"], table["p"] = parameters["z"].map(lambda z: number(z, 2)), parameters["p"].map(p_value)
     if ratios is not None:
         table["OR"] = ratios["estimate"].map(estimate)
     table["95% CI"] = interval(parameters if ratios is None else ratios)
     return table.assign(Note=parameters["note"]) if parameters["note"].any() else table
+
+
+def contrast_table(pairs: pd.DataFrame) -> pd.DataFrame:
+    table = parameter_table(pairs.assign(note=""))
+    if "p_adjusted" in pairs:
+        table["Adjusted p"] = pairs["p_adjusted"].map(p_value)
+    return table.set_axis(pd.Index(pairs["label"], name="contrast"))
 
 
 def covariate_table(parameters: pd.DataFrame, ratios: pd.DataFrame, reference: Hashable) -> pd.DataFrame:
@@ -102,7 +109,7 @@ def covariate_table(parameters: pd.DataFrame, ratios: pd.DataFrame, reference: H
     for key, title in (("origin", "From"), ("group", "Group"), ("wave", "Wave")):
         if key in parameters and parameters[key].notna().any():
             about = {title: ["" if place is None else str(place) for place in parameters[key]]} | about
-    table = pd.DataFrame(about, parameters.index).join(parameter_table(parameters, ratios))
+    table = Formatted(about, parameters.index).join(parameter_table(parameters, ratios))
     return table.set_axis(pd.Index(parameters["term"].map(str), name="covariate"))
 
 
@@ -116,20 +123,16 @@ def classification_table(classes: pd.DataFrame) -> pd.DataFrame:
         "AvePP": classes["AvePP"].map(number).tolist(),
         "OCC": [number(odds, 1) for odds in classes["OCC"]],
     }
-    return pd.DataFrame(columns, index)
+    return Formatted(columns, index)
 
 
 def _bayes_factor(value: float) -> str:
     return ">100" if value > 100 else "<0.01" if value < 0.01 else number(value, 2)
 
 
-def _degrees(value: float) -> str:
-    return f"{value:.2e}" if value > 1e9 else number(value, 0)
-
-
 def enumeration_table(fits: pd.DataFrame, lowest: pd.DataFrame) -> pd.DataFrame:
     """The table that picks the model. `lowest` says which values of each criterion to mark."""
-    table = pd.DataFrame(
+    table = Formatted(
         {
             "Classes": fits["classes"].map(str),
             "Par": fits["n_params"].map(lambda value: number(value, 0)),
@@ -145,7 +148,7 @@ def enumeration_table(fits: pd.DataFrame, lowest: pd.DataFrame) -> pd.DataFrame:
             fits["model"].map(str).mask(fits["model"].duplicated(), ""),
         )
     if "G2" in fits:
-        table["G2"], table["df"] = fits["G2"].map(lambda value: number(value, 2)), fits["df"].map(_degrees)
+        table["G2"], table["df"] = fits["G2"].map(lambda value: number(value, 2)), fits["df"].map(degrees)
     for name, marks in lowest.items():
         table[name] = [number(value, 2) + " *"[mark] for value, mark in zip(fits[name], marks, strict=True)]
     table["BF"] = fits["BF"].map(_bayes_factor)
@@ -166,8 +169,11 @@ def enumeration_table(fits: pd.DataFrame, lowest: pd.DataFrame) -> pd.DataFrame:
 def invariance_table(fits: pd.DataFrame) -> pd.DataFrame:
     numbers = {"Par": ("n_params", 0), "LL": ("loglik", 2), "AIC": ("AIC", 2), "BIC": ("BIC", 2), "aBIC": ("aBIC", 2)}
     numbers |= {"df": ("df", 0), "Scaled": ("statistic", 2), "Plain": ("plain_statistic", 2)}
-    table = pd.DataFrame(
-        {title: fits[name].apply(number, decimals=places) for title, (name, places) in numbers.items()}
-    )
+    table = Formatted({title: fits[name].apply(number, decimals=places) for title, (name, places) in numbers.items()})
     table.insert(len(numbers) - 1, "Scaled p", fits["p"].map(p_value))
-    return table.assign(**{"Plain p": fits["plain_p"].map(p_value)})
+    table["Plain p"] = fits["plain_p"].map(p_value)
+    return table.rename(index=rung_title)
+
+
+def rung_title(rung: str) -> str:
+    return "Free" if rung == "free" else f"Equal {rung}"

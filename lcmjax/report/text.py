@@ -25,9 +25,7 @@ class Text(str):
         return str(self)
 
     def _repr_html_(self) -> str:
-        from lcmjax.report import document, html
-
-        return html.fragment(document.blocks(self))
+        return _as_html(self)
 
 
 class Shown:
@@ -41,6 +39,35 @@ class Shown:
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
+
+
+class Formatted(pd.DataFrame):
+    """A table of strings that is shown whole, and as a summary would show it. So are its rows and columns."""
+
+    @property
+    def _constructor(self) -> type:
+        return Formatted
+
+    def __repr__(self) -> str:
+        return super().__repr__() if self.empty else _plain(self)
+
+    def _repr_html_(self) -> str:
+        return _as_html(self)
+
+
+class Statistics(pd.Series):
+    """Numbers of very different sizes, which pandas would show in scientific notation."""
+
+    def _shown(self) -> Formatted:
+        styles = {"p": p_value, "df": degrees}
+        cells = [styles.get(str(name).rpartition("_")[2], number)(value) for name, value in self.items()]
+        return Formatted({"value": cells}, self.index)
+
+    def __repr__(self) -> str:
+        return repr(self._shown())
+
+    def _repr_html_(self) -> str:
+        return self._shown()._repr_html_()
 
 
 def printable(label: object) -> str:
@@ -63,6 +90,11 @@ def p_value(value: float, name: str = "") -> str:
     if not name:
         return "<0.001" if value < 0.001 else number(value)
     return f"{name} < 0.001" if value < 0.001 else f"{name} = {number(value) or 'NaN'}"
+
+
+def degrees(value: float) -> str:
+    """Degrees of freedom, which are astronomical for a table of many items."""
+    return f"{value:.2e}" if value > 1e9 else number(value, 0)
 
 
 def count(n: int, noun: str) -> str:
@@ -89,6 +121,12 @@ def sections(*parts: str | pd.DataFrame | Iterable[str]) -> Text:
 def has_row_labels(table: pd.DataFrame) -> bool:
     """Whether the index says more than each row's position."""
     return any(table.index.names) or not table.index.equals(pd.RangeIndex(len(table)))
+
+
+def _as_html(what: Text | pd.DataFrame) -> str:
+    from lcmjax.report import document, html
+
+    return html.fragment(document.blocks(what))
 
 
 def _plain(part: Part) -> str:

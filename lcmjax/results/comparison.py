@@ -1,6 +1,6 @@
 """What takes several fits: tests between them, and their profiles side by side."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -77,17 +77,36 @@ def plot_profiles(
     """Plot several fits side by side, each aligned to the one before so that similar classes share a colour.
 
     `fits` is a dict from titles to fits, or a list. The other arguments are those of `Fit.plot`; `ax` and the result
-    have a column for each fit.
+    have a column for each fit, although a new figure sets more than three fits in several rows.
     """
     from lcmjax.report import plots
 
     listed = list(fits.values() if isinstance(fits, Mapping) else fits)
     _check_fits(listed)
     titles = list(map(str, fits)) if isinstance(fits, Mapping) else [count(fit.classes, "class") for fit in listed]
-    for position in range(1, len(listed)):
-        listed[position] = listed[position].relabel(listed[position]._matching(listed[position - 1]))
-    panels = [own for title, fit in zip(titles, listed, strict=True) for own in fit._panels(title, ci_level, spread)]
+    panels = []
+    for title, (fit, numbers) in zip(titles, _aligned(listed), strict=True):
+        shown = dict(zip(fit._labels.index, fit._labels.names or numbers, strict=True))
+        for heading, profiles, shares in fit._panels(title, ci_level, spread):
+            profiles = profiles.assign(latent_class=profiles["latent_class"].map(shown))
+            panels.append((heading, profiles, shares.rename(shown)))
     return plots.profile_plot(panels, ax)
+
+
+def _aligned(fits: list[Fit]) -> Iterator[tuple[Fit, list[int]]]:
+    """Each fit with the numbers that its classes take from their partners in the one before. These may have gaps."""
+    before, numbers = fits[0], list(range(1, fits[0].classes + 1))
+    yield before, numbers
+    for fit in fits[1:]:
+        if fit.classes < before.classes:
+            partners = before._matching(fit)[: fit.classes]
+            found = {numbers[partner - 1]: own for own, partner in enumerate(partners, 1)}
+        else:
+            unused = [number for number in range(1, fit.classes + 1) if number not in numbers]
+            found = dict(zip([*numbers, *unused], fit._matching(before), strict=False))
+        numbers = sorted(found)
+        before = fit.relabel([found[number] for number in numbers])
+        yield before, numbers
 
 
 def _check_fits(fits: list[Any], kind: type = Fit) -> None:

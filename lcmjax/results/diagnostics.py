@@ -10,6 +10,7 @@ from lcmjax.components.base import Values
 from lcmjax.errors import check_choice
 from lcmjax.inference import moments
 from lcmjax.inference.contingency import AnswerTable, why_no_g2
+from lcmjax.report.text import Statistics
 from lcmjax.results.effects import Effects
 from lcmjax.results.predictions import Predictions
 
@@ -125,10 +126,10 @@ class Diagnostics(Effects, Predictions):
         if self._estimate.prior:
             raise ValueError("Tests of fit need a maximum-likelihood fit. Refit without prior=.")
         if moments.is_factor_analysis(spec):
-            return moments.factor_fit(self._analysis, self._errors == "robust")
+            return Statistics(moments.factor_fit(self._analysis, self._errors == "robust"))
         if reason := why_no_g2(spec, sample):
             raise ValueError(reason)
-        return pd.Series(AnswerTable(spec, sample).goodness_of_fit(self._estimate))
+        return Statistics(AnswerTable(spec, sample).goodness_of_fit(self._estimate))
 
     def patterns(self) -> pd.DataFrame:
         """Each observed pattern of the categorical items, commonest first, with its expected count and residual.

@@ -147,16 +147,23 @@ class Effects(Estimates):
                 raise DataError(f"at has a missing value of {name!r}. Give a value, or leave the covariate out.")
         return [{name: at[name].iloc[row] for name in at} for row in range(len(at))]
 
-    def _averaged(self, average: Average, rows: pd.DataFrame, at: At | None, ci_level: float) -> pd.DataFrame:
-        """A table of mean chances, for each known group and setting."""
+    def _averaged(self, average: Average, rows: pd.DataFrame, at: At | None, ci_level: float | None) -> pd.DataFrame:
+        """A table of mean chances, for each known group and setting. Without a level, it has only the estimates."""
         groups, found = self._estimate.spec.known_groups, []
         for number, group in [(None, None)] if groups is None else enumerate(groups.levels.tolist()):
             for setting in self._settings_at(at):
                 columns = {c: value for name, value in setting.items() for c in self._covariates()[name].columns}
-                table = self._described(rows, self._mean(average, columns, number), "probability", ci_level)
-                labels = {"group": group, **setting} if groups else setting
-                found.append(_labelled(table.drop(columns=["z", "p"]), labels))
+                means = self._mean(average, columns, number, errors=ci_level is not None)
+                if ci_level is None:
+                    table = rows.assign(estimate=means.estimate[rows.index])
+                else:
+                    table = self._described(rows, means, "probability", ci_level).drop(columns=["z", "p"])
+                found.append(_labelled(table, {"group": group, **setting} if groups else setting))
         return pd.concat(found, ignore_index=True)
+
+    def _plain_prevalences(self) -> pd.DataFrame:
+        """Without standard errors, which cost a compilation."""
+        return self._averaged(_CLASSES, self._class_rows(), None, None)
 
     def _shares(self, ci_level: float = 0.95, slots: slice = slice(None)) -> pd.DataFrame:
         """In the whole sample, on average over some waves."""
@@ -165,9 +172,9 @@ class Effects(Estimates):
         shares = Linearized(next(means), next(means), note if waves == 1 else "").take(slice(self.classes))
         return self._quantities.table(shares, "share", ci_level).drop(columns=["z", "p"]).set_axis(self._labels.index)
 
-    def _mean(self, average: Average, setting: Setting, group: int | None = None) -> Linearized:
+    def _mean(self, average: Average, setting: Setting, group: int | None = None, errors: bool = True) -> Linearized:
         """Over the sample or one known group, with some columns set. Classes are in the user's order."""
-        spec = self._estimate.spec
+        spec, key = self._estimate.spec, (average.name, group)
 
         def compute() -> tuple:
             rows, weights = self._prior_rows(setting, group, average.of_groups)
@@ -176,10 +183,13 @@ class Effects(Estimates):
                 means = mean_over_rows(average.chances(spec.structure, spec.prior_terms(values, rows)), weights)
                 return means / (means.sum(-1, keepdims=True) + 1e-300) if average.conditional else means
 
-            found = self._analysis.linearize(mean, slice(spec.bounds[len(spec.priors)]))
-            return mean(self._estimate.values).shape, *found
+            means = mean(self._estimate.values)
+            if not errors:
+                return means.shape, means.ravel(), np.empty((means.size, 0))
+            return means.shape, *self._analysis.linearize(mean, slice(spec.bounds[len(spec.priors)]))
 
-        shape, *found = compute() if setting else self._estimate.keep((average.name, group), compute)
+        is_kept = not setting and (errors or key in self._estimate.kept)
+        shape, *found = self._estimate.keep(key, compute) if is_kept else compute()
         positions = np.arange(np.prod(shape)).reshape(shape)
         for axis in average.class_axes:
             positions = positions.take([*self._order, *range(self.classes, shape[axis])], axis)

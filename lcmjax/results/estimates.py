@@ -1,6 +1,7 @@
 """A fit's parameters, with their standard errors, and tests of them."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from lcmjax.errors import warn
 from lcmjax.inference import separation
 from lcmjax.inference.uncertainty import Linearized
 from lcmjax.inference.wald import WaldTest, with_adjusted
+from lcmjax.report.tables import class_title
 from lcmjax.results import notes
 from lcmjax.results.fitted import Fitted
 from lcmjax.results.quantities import Function
@@ -58,18 +60,21 @@ class Estimates(Fitted):
         """
         return self._all_profiles(ci_level)[self._present()].reset_index(drop=True)
 
-    def _all_profiles(self, ci_level: float = 0.95) -> pd.DataFrame:
-        """With every class for every cell, also those that its wave lacks."""
+    def _all_profiles(self, ci_level: float | None = 0.95) -> pd.DataFrame:
+        """With every class for every cell, also those that its wave lacks. Without a level, there are no errors."""
         spec = self._estimate.spec
         cells = [(cell, label) for cell in spec.profile_cells() for label in self._labels.index]
         rows = [(cell.kind, cell.variable, cell.term, label, cell.wave, cell.group) for cell, label in cells]
         described = pd.DataFrame(
             rows, columns=["kind", "variable", "level", "latent_class", "wave", "group"], dtype=object
         )
+        described, sd = _without_empty(described, "wave", "group"), spec.spread(self._values).ravel()
+        if ci_level is None:
+            return described.assign(estimate=spec.profile(self._values).ravel(), ci_low=np.nan, ci_high=np.nan, sd=sd)
         domains = np.array([cell.domain for cell, _ in cells])
         table = self._quantities.table(self._quantities.linearize(spec.profile), domains, ci_level)
-        table.insert(len(table.columns) - 1, "sd", spec.spread(self._values).ravel())
-        return _without_empty(described, "wave", "group").join(table.drop(columns=["z", "p"]))
+        table.insert(len(table.columns) - 1, "sd", sd)
+        return described.join(table.drop(columns=["z", "p"]))
 
     def _present(self) -> np.ndarray:
         limits = [[cell.limit or self.classes] for cell in self._estimate.spec.profile_cells()]
@@ -134,7 +139,31 @@ class Estimates(Fitted):
         if not all(callable(given) or isinstance(given, Mapping) for given in constraints):
             raise TypeError("A constraint is a function or a dict of weights. Give patterns as equal= or fixed=.")
         named = Constraints().extended(fixed, equal)
-        return self._quantities.wald(constraints, named.equal, named.fixed, adjust)
+        test = self._quantities.wald(constraints, named.equal, named.fixed, adjust)
+        compared = test.pairs[["first", "second"]].fillna("").itertuples()
+        test.pairs.insert(0, "label", [self._contrast_label(*row) for row in compared])
+        return test
+
+    def _contrast_label(self, contrast: str, first: str, second: str) -> str:
+        """Such as "mean[y]: Low - High" for "mean[y]#1 - mean[y]#2"."""
+        parts = [self._split_name(name) for name in (first, second) if name]
+        titles = [f"{what} ({where})" if where else what for what, where in parts]
+        if len(parts) < 2:
+            return "".join(titles) + contrast.removeprefix(first)
+        (what, where), (other, elsewhere) = parts
+        return f"{what}: {where} - {elsewhere}" if what == other else " - ".join(titles)
+
+    def _split_name(self, name: str) -> tuple[str, str]:
+        """A parameter's name without its class, and the title of that class or move. A shared one has no title."""
+        _, row, k = self._quantities.entries[self._quantities.names.index(name)]
+        cell, labels = self._estimate.spec.cells[row], self._labels.index
+        if cell.shared:
+            return name, ""
+        title = f"Group class {k + 1}" if cell.level == "group" else class_title(labels[k])
+        if cell.origin is not None and cell.level == "class":
+            title = f"{class_title(labels[cell.origin])} to {title}"
+            cell = replace(cell, origin=None, label=f"class~{cell.term}" if cell.term else "")
+        return replace(cell, shared=True).name(k), title
 
     def _divergent(self) -> np.ndarray:
         spec = self._estimate.spec

@@ -163,14 +163,14 @@ class Fit(Diagnostics):
 
     def _panels(self, title: str, ci_level: float | None, spread: bool) -> list[tuple[str, pd.DataFrame, pd.Series]]:
         """Titles, profiles and shares: one of each for every wave and known group that has its own measurement."""
-        profiles = self.profiles() if ci_level is None else self.profiles(ci_level)
-        hidden = ["ci_low", "ci_high"] * (ci_level is None) + ["sd"] * (not spread)
-        profiles = self._with_item_labels(profiles).assign(**dict.fromkeys(hidden, np.nan))
+        profiles = self._with_item_labels(self._all_profiles(ci_level)[self._present()].reset_index(drop=True))
+        if not spread:
+            profiles["sd"] = np.nan
         keys = [key for key in ("wave", "group") if key in profiles]
         if not keys:
             return [(title, profiles, self.proportions)]
         panels = []
-        for place, shares in self.prevalences().groupby(keys, sort=False):
+        for place, shares in self._plain_prevalences().groupby(keys, sort=False):
             own = profiles[(profiles[keys].isna() | (profiles[keys] == list(place))).all(axis=1)]
             heading = ", ".join(map(str, [title, *place][not title :]))
             panels.append((heading, own, shares.groupby("latent_class", sort=False)["estimate"].mean()))

@@ -48,8 +48,12 @@ class Moves(Effects):
             with `prevalences` and with Mplus 7. "plain" counts everyone alike, as Mplus 9 does.
         """
         check_choice("average", average, ("weighted", "plain"))
-        plain = average == "plain" or not any(prior.is_logit for prior in self._estimate.spec.priors)
-        return self._averaged(_PLAIN if plain else _WEIGHTED, self._move_rows(), at, ci_level)
+        return self._averaged(_PLAIN if average == "plain" else self._weighted, self._move_rows(), at, ci_level)
+
+    @property
+    def _weighted(self) -> Average:
+        """Without covariates the two averages agree, and the plain one is defined for an empty origin too."""
+        return _WEIGHTED if any(prior.is_logit for prior in self._estimate.spec.priors) else _PLAIN
 
     def _transition_table(self) -> pd.DataFrame:
         return tables.crossed(self.transitions(), "latent_class")
@@ -64,10 +68,10 @@ class Moves(Effects):
 
         if options:
             raise TypeError(f"{show(options)} is not for a plot of transitions.")
+        moves = self._averaged(self._weighted if kind == "heatmap" else _FLOWS, self._move_rows(), None, None)
         if kind == "heatmap":
-            return transition_plots.heat_map(self.transitions(), self.waves, ax)
-        moves = self._averaged(_FLOWS, self._move_rows(), None, 0.95)
-        return transition_plots.flow(self.prevalences(), moves, kind == "flow_by_origin", ax)
+            return transition_plots.heat_map(moves, self.waves, ax)
+        return transition_plots.flow(self._plain_prevalences(), moves, kind == "flow_by_origin", ax)
 
     def _prepare_to_save(self) -> None:
         super()._prepare_to_save()
