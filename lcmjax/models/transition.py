@@ -28,6 +28,7 @@ from lcmjax.spec.sample import Roles
 from lcmjax.spec.spec import Spec
 from lcmjax.structures.chain import Chain
 from lcmjax.structures.priors import Context, Prior
+from lcmjax_kernels.chain import UNROLLED
 
 Formula = str | Iterable[str] | None
 
@@ -232,22 +233,18 @@ class LTA(Model[TransitionFit]):
 
     def _priors(self, book: Codebook, groups: KnownGroups | None) -> list[Component]:
         every = tuple(range(len(self.waves)))
-        runs: list[tuple[int, ...]] = [(slot,) for slot in every]
-        runs = (
-            [every] if self.prevalences == "equal" else [(0,), every[1:]] if self.transitions == "stationary" else runs
-        )
+        # One component for all the later waves keeps the compiled programs from growing with their number.
+        is_long = len(every) > UNROLLED and not (self._uneven or any(wave.covariates.terms for wave in self.waves[1:]))
+        runs = [every[:1], every[1:]] if is_long or self.transitions == "stationary" else [(slot,) for slot in every]
         components: list[Component] = []
-        for slots in runs:
+        for slots in [every] if self.prevalences == "equal" else runs:
             wave, moves = self.waves[slots[0]], slots[0] > 0 and self.transitions != "independent"
             pooled = self.prevalences == "equal" or (moves and self.transitions == "stationary")
             splitting = self.grouping.splitting("transitions" if moves else "prevalences", groups)
-            where, context = (
-                Place("transition" if moves else "first", slots),
-                Context(None if pooled else wave.label, splitting),
-            )
+            where = Place("transition" if moves else "first", slots)
+            context = Context((None,) if pooled else tuple(self.waves[slot].label for slot in slots), splitting)
             sources = [self._columns(self.waves[slot], self.waves[slot].covariates.columns) for slot in slots]
             components.append(bind_prior(wave.covariates, book, where, context, sources))
-
         return components
 
     def _families(self, book: Codebook, groups: KnownGroups | None) -> list[Component]:

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
+import jax
 import numpy as np
 from jaxtyping import Float, Int
 
@@ -11,6 +13,7 @@ from lcmjax.components.base import Place
 from lcmjax.structures.base import BySlot, Expected, Structure, Term, draw_given, scaled
 from lcmjax.structures.priors import LogChances
 from lcmjax_kernels import forward_backward, mix
+from lcmjax_kernels.chain import UNROLLED
 
 
 @dataclass(frozen=True)
@@ -44,11 +47,11 @@ class Chain(Structure):
 
     def marginals(self, priors: Sequence[Term]) -> BySlot:
         xp = namespace(priors[0].potential)
-        first, *others = xp.exp(self.chances(priors))
-        marginals: list[AnyArray] = [first[0]]
-        for chances in others:
-            marginals.append(mix(marginals[-1], chances))
-        return xp.stack(marginals)
+        chances = xp.exp(self.chances(priors))
+        if xp is not np and self.slots > UNROLLED:
+            later = jax.lax.scan(lambda before, own: (mix(before, own),) * 2, chances[0, 0], chances[1:])[1]
+            return xp.concat([chances[:1, 0], later])
+        return xp.stack(list(accumulate(chances[1:], mix, initial=chances[0, 0])))
 
     def draw(self, rng: np.random.Generator, priors: Sequence[Term], rows: int) -> Int[np.ndarray, "slot row"]:
         classes = [np.zeros(rows, int)]

@@ -3,6 +3,7 @@
 import abc
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any, Self
 
 import equinox as eqx
@@ -39,7 +40,8 @@ LogChances = Float[AnyArray, "#slot origin cls #row"]
 class Context:
     """What the chances are particular to, by name."""
 
-    wave: Hashable = None
+    waves: tuple[Hashable, ...] = (None,)
+    """Each has chances of its own. Only `Shares` takes several."""
     groups: KnownGroups | None = None
     unit: Hashable = None
     """In a two-level model, the column of the groups, whose number is the last feature."""
@@ -83,7 +85,7 @@ class Prior(Component):
     def switch_off(self, coefficients: Coefficients, active: Bool[AnyArray, " cls"] | bool) -> Coefficients:
         """Give no weight to the columns that only pad the model to a compiled size, or to another variable's."""
         rows, columns = coefficients.shape
-        is_slope = np.arange(rows)[:, None] >= self.groups * self.origins
+        is_slope = (np.arange(rows)[:, None] >= self.groups * self.origins) & self.is_logit
         present = np.arange(columns) < (self.where.limit or columns)
         return namespace(coefficients).where((active & present) | is_slope, coefficients, NEVER)
 
@@ -96,9 +98,10 @@ class Prior(Component):
         return 0.0
 
     def _conditional(self, cell: Cell) -> list[Cell]:
-        """A copy of a cell for each known group and origin."""
+        """A copy of a cell for each wave, known group and origin."""
         groups = [None] if self.context.groups is None else self.context.groups.levels.tolist()
-        return [replace(own, group=group) for group in groups for own in self._by_origin(cell)]
+        every = product(self.context.waves, groups, self._by_origin(cell))
+        return [replace(own, wave=wave, group=group) for wave, group, own in every]
 
     def _by_origin(self, cell: Cell) -> list[Cell]:
         has_origins = self.where.role in ("transition", "member")
@@ -106,7 +109,7 @@ class Prior(Component):
 
     def _marked(self, cell: Cell) -> Cell:
         level: Any = self.where.role if self.where.role in ("group", "member") else "class"
-        return replace(cell, wave=self.context.wave, limit=self.where.limit, level=level)
+        return replace(cell, wave=self.context.waves[0], limit=self.where.limit, level=level)
 
     def _indicators(self, data: pd.DataFrame) -> Rows:
         if self.context.groups is None:
@@ -120,11 +123,10 @@ class Prior(Component):
 
     def _start_chances(self, noise: StartValues) -> StartValues:
         """Even, except that origins must differ for EM to tell them apart. People tend to stay in their class."""
-        noise = noise[:, : self.groups * self.origins]
         if self.where.role == "member":
             return 0.1 + noise**2
         if self.where.role == "transition":
-            return 0.5 + noise + np.tile(np.eye(self.origins, noise.shape[2]), (self.groups, 1))
+            return 0.5 + noise + np.tile(np.eye(self.origins, noise.shape[2]), (noise.shape[1] // self.origins, 1))
         return np.ones_like(noise)
 
 
@@ -153,9 +155,10 @@ class Shares(Prior):
         return probabilities.log(values)
 
     def log_chances(self, coefficients: Coefficients, features: Features) -> LogChances:
+        by_wave = coefficients.reshape(-1, self.groups, self.origins, coefficients.shape[1])
         if self.groups == 1:
-            return coefficients[None, :, :, None]
-        return einsum("gjk,gr->jkr", coefficients.reshape(self.groups, self.origins, -1), features[: self.groups])[None]
+            return by_wave[:, 0, :, :, None]
+        return einsum("sgjk,gr->sjkr", by_wave, features[: self.groups])
 
     def maximize(self, stats: Coefficients, values: Values) -> Values:
         return stats
@@ -167,7 +170,7 @@ class Shares(Prior):
         return self._start_chances(noise)
 
     def from_shares(self, shares: Float[np.ndarray, " cls"]) -> Values:
-        return np.tile(shares, (self.groups * self.origins, 1))
+        return np.tile(shares, (len(self.context.waves) * self.groups * self.origins, 1))
 
     def halve(self, values: StartValues, twins: Bool[np.ndarray, "start cls"]) -> StartValues:
         return values / (1 + twins[:, None])
@@ -259,7 +262,7 @@ class Membership(Prior):
         return self.coefficients(change)
 
     def start(self, noise: StartValues, centres: Centres) -> StartValues:
-        intercepts = np.log(self._start_chances(noise))
+        intercepts = np.log(self._start_chances(noise[:, : self.groups * self.origins]))
         return np.pad(intercepts, ((0, 0), (0, noise.shape[1] - intercepts.shape[1]), (0, 0)))
 
     def rebase(self, values: Float[AnyArray, "*start cell cls"], reference: int) -> Float[AnyArray, "*start cell cls"]:
