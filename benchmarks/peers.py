@@ -21,8 +21,18 @@ class Timing(NamedTuple):
     logliks: list
 
 
-def latent_classes(data, classes, starts, draws=0):
-    """poLCAParallel if R has it, otherwise poLCA (about four times slower), otherwise None."""
+class Pool(NamedTuple):
+    """Single starts, with the CPU seconds of them all."""
+
+    name: str
+    cpu: float
+    logliks: list
+    values: list | None = None
+    """Each start's estimates, by lcmjax's names, where they may be spurious."""
+
+
+def _polca(data, classes, starts, draws):
+    """The words of each line that polca.R prints, or None without R or its packages."""
     if not shutil.which("Rscript"):
         return None
     with tempfile.TemporaryDirectory() as folder:
@@ -30,8 +40,49 @@ def latent_classes(data, classes, starts, draws=0):
         (data + 1).to_csv(file, index=False)
         arguments = [Path(__file__).with_name("polca.R"), file, CORES, starts, draws, *classes]
         done = subprocess.run(["Rscript", *map(str, arguments)], capture_output=True, text=True, check=True)
-    name, seconds, *logliks = done.stdout.splitlines()[-1].split()
-    return None if name == "none" else Timing(name, float(seconds), [float(value) for value in logliks])
+    lines = [line.split() for line in done.stdout.splitlines()]
+    return None if lines[-1][0] == "none" else lines
+
+
+def latent_classes(data, classes, starts, draws=0):
+    """poLCAParallel if R has it, otherwise poLCA (about four times slower), otherwise None."""
+    if not (lines := _polca(data, classes, starts, draws)):
+        return None
+    name, seconds, *logliks = lines[-1]
+    return Timing(name, float(seconds), [float(value) for value in logliks])
+
+
+def latent_class_pool(data, classes, starts):
+    if not (lines := _polca(data, [classes], starts, 0)):
+        return None
+    cpu, *logliks = map(float, lines[-2])
+    return Pool(lines[-1][0], cpu, logliks)
+
+
+def gaussian_pool(data, classes, starts, form):
+    """scikit-learn from its default k-means starts, on one thread, since idle ones would count as its time."""
+    import sklearn
+    from sklearn.mixture import GaussianMixture
+    from threadpoolctl import threadpool_limits
+
+    y, began = data.to_numpy(), time.process_time()
+    options = {"covariance_type": form, "tol": 1e-8, "max_iter": 10_000}
+    with threadpool_limits(1):
+        fits = [GaussianMixture(classes, random_state=seed, **options).fit(y) for seed in range(starts)]
+    cpu, logliks = time.process_time() - began, [fit.score(y) * len(y) for fit in fits]
+    return Pool(f"scikit-learn {sklearn.__version__}", cpu, logliks, [_by_name(fit, data.columns) for fit in fits])
+
+
+def _by_name(fit, items):
+    values, form = {}, fit.covariance_type
+    for k, (share, means) in enumerate(zip(fit.weights_, fit.means_, strict=True)):
+        own, suffix = (fit.covariances_, "") if form == "tied" else (fit.covariances_[k], f"#{k + 1}")
+        values[f"share#{k + 1}"] = share
+        for a, item in enumerate(items):
+            values[f"mean[{item}]#{k + 1}"] = means[a]
+            values[f"var[{item}]{suffix}"] = own[a] if form == "diag" else own[a, a]
+            values |= {f"cov[{items[b]},{item}]{suffix}": own[a, b] for b in range(a) if form != "diag"}
+    return values
 
 
 def gaussian_mixture(data, classes, starts, run, **options):
