@@ -42,15 +42,10 @@ def continuous(missing=0.0):
     return pd.DataFrame(y).add_prefix("y").mask(rng.random(y.shape) < missing)
 
 
-def study():
+def study(**analysis):
     """Three equal classes answer yes to all ten items, the first five or none, each with a chance of 0.8."""
     items = [f"u{number}" for number in range(10)]
     values = {"prob[*=1]#*": 0.2, "prob[*=1]#1": 0.8} | {f"prob[{item}=1]#2": 0.8 for item in items[:5]}
     means = {"mean[y]#1": 0, "mean[y]#2": 0.5, "mean[y]#3": 1}
     population = lj.Population(lj.Mixture([lj.Categorical(items), lj.Gaussian(["y"], "free")], 3), values | means)
-    model = lj.LCA(items, 3)
-    analyses = {
-        "BCH": lj.Analysis(model, starts=20, outcome="y", method="bch"),
-        "loglik": lj.Analysis(model, starts=20, then=lambda fit: fit.loglik),
-    }
-    return lj.Study(population, {"n": 1000}, analyses)
+    return lj.Study(population, {"n": 1000}, {"G": lj.Analysis(lj.LCA(items, 3), starts=20, **analysis)})

@@ -40,8 +40,8 @@ def step_seconds(model, data):
     objective = jax.device_put(Objective(spec.traced(), data, None, np.bool_(False), em.plan(spec)))
     state = lanes.idle_lanes(em, objective, layout.lanes)
     state.values[:] = Starts(spec, sample, 0).unsplit(np.full(layout.lanes, RANDOM))
-    state.gauges[:, : lanes.BUDGET + 1] = -np.inf, -np.inf, 0, lanes.RUNNING, spec.classes, 1000
-    advance = partial(lanes.program(objective), em, objective, state, np.int32(STEPS))
+    state.gauges[:, : lanes.BUDGET + 1] = lanes.fresh_gauges(spec.classes, 1000)
+    advance = partial(lanes.program(lanes.advance, thorough=objective.is_plain), em, objective, state, np.int32(STEPS))
     assert (advance().gauges[:, lanes.STEPS] == STEPS).all()
     return fastest(advance) / (STEPS * layout.lanes), spec.cost(spec.features(sample.rows, slice(1)))
 

@@ -52,18 +52,20 @@ def _transitions(data, seed):
     return [lj.LTA(waves).fit(data, starts=100, seed=seed)]
 
 
-_REPLICATES, _COMPARED = 1000, 25
+_REPLICATES, _COMPARED = 1000, 50
 
 
 def _study(study, seed):
+    """The figure is the mean estimate of the last class's mean, on the replicates that the peer has."""
     result = study.run(_REPLICATES, seed=seed, progress=False)
     result.performance()
-    logliks = result.replicates.query("analysis == 'loglik'")
-    return [logliks["estimate"][logliks["replicate"] <= _COMPARED].mean()]
+    return [result.replicates.query(f"parameter == 'mean[y]#3' and replicate <= {_COMPARED}")["estimate"].mean()]
 
 
 def _stepmix(study):
     """On the first replicates of the cold run."""
+    logliks = inputs.study(then=lambda fit: fit.loglik).run(_COMPARED, seed=0).replicates["estimate"]
+    print(f"  lcmjax's mean log-likelihood on the peer's replicates: {logliks.mean():.3f}", flush=True)
     samples = [study.data(number, seed=0) for number in range(1, _COMPARED + 1)]
     return peers.stepmix_bch(samples, classes=3, starts=20, replicates=_REPLICATES)
 
@@ -121,9 +123,9 @@ WORKLOADS = {
         partial(peers.numpy_transitions, classes=4, waves=3, starts=100, run=100),
     ),
     "G": Workload(
-        "1,000 replicates of 1,000 people, 10 items, 3 classes, 20 starts, a BCH outcome with standard errors; the "
-        f"figure is the mean log-likelihood of the first {_COMPARED}, and the peer has the cold run's data",
-        inputs.study,
+        "1,000 replicates of 1,000 people, 10 items, 3 classes, 20 starts, a BCH outcome with standard errors; our "
+        "figure is a class mean whose truth is 1, and the peer's the mean log-likelihood",
+        partial(inputs.study, outcome="y", method="bch"),
         _study,
         _stepmix,
     ),

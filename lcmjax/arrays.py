@@ -1,6 +1,8 @@
 """Lets one formula run compiled in the engine and on NumPy arrays for one-off results."""
 
+import weakref
 from collections.abc import Callable
+from functools import wraps
 from typing import Any, Self, TypeAlias, TypeVar, cast
 
 import equinox as eqx
@@ -12,6 +14,7 @@ AnyArray: TypeAlias = Any
 """A NumPy or a JAX array."""
 
 State = TypeVar("State")
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 QUICK_TO_COMPILE: dict[str, Any] = {"xla_llvm_disable_expensive_passes": True}
 """Compiler options for programs of many small operations, which take longer to compile than to run."""
@@ -29,6 +32,22 @@ class Module(eqx.Module):
         new = object.__new__(type(self))
         vars(new).update(vars(self), **fields)
         return new
+
+
+def remembered(function: Function) -> Function:
+    """Keeps its results for as long as its first argument lives. A `Module` has no room for them, and no hash."""
+    results: dict[int, dict[tuple, Any]] = {}
+
+    @wraps(function)
+    def recall(owner: Any, *arguments: Any) -> Any:
+        if (own := results.get(id(owner))) is None:
+            own = results[id(owner)] = {}
+            weakref.finalize(owner, results.pop, id(owner), None)
+        if arguments not in own:
+            own[arguments] = function(owner, *arguments)
+        return own[arguments]
+
+    return cast(Function, recall)
 
 
 def quick_jit(*static: int) -> Callable[[Callable[..., Any]], Any]:

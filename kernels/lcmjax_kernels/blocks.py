@@ -19,16 +19,21 @@ class Blocks(NamedTuple):
     weights: Float[Array, "block row"]
     used: Int[Array, ""]
     """How many blocks hold data. The rest round the shape up and are never visited."""
+    first: Int[Array, ""] | None = None
+    """Where a sum begins, if the blocks before belong to other data."""
 
 
 def make_blocks(
-    arrays_of: Callable[[slice], PyTree[Shaped[np.ndarray, "... row"]]], weights: Float[np.ndarray, " row"], size: int
+    arrays_of: Callable[[slice], PyTree[Shaped[np.ndarray, "... row"]]],
+    weights: Float[np.ndarray, " row"],
+    size: int,
+    fewest: int = 16,
 ) -> Blocks:
     """Blocks of `size` rows, computed a few at a time. The last is filled with weightless copies of a real row."""
     rows = len(weights)
     used = -(-rows // size)
     # Spare blocks let data of a similar size reuse a compiled program.
-    grain = max(16, 2 ** (used.bit_length() - 3))
+    grain = max(fewest, 2 ** (used.bit_length() - 3))
     capacity, together = -(-used // grain) * grain, max(1, 4096 // size)
 
     def fill(first: int, blocks: np.ndarray, array: np.ndarray) -> None:
@@ -54,4 +59,5 @@ def sum_blocks(function: Callable[[Any, Array], Sums], blocks: Blocks) -> Sums:
 
     one_block = jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape[1:], a.dtype), blocks[:2])
     zeros = jax.tree.map(lambda s: jnp.zeros(s.shape, jnp.float64), jax.eval_shape(function, *one_block))
-    return jax.lax.fori_loop(jnp.uint32(0), blocks.used.astype(jnp.uint32), add, zeros)
+    first = jnp.uint32(0 if blocks.first is None else blocks.first)
+    return jax.lax.fori_loop(first, blocks.used.astype(jnp.uint32), add, zeros)

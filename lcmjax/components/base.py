@@ -177,6 +177,9 @@ class Component(Module):
 class Measurement(Component):
     """A bound family: the density of some observed variables in each class."""
 
+    reads_predictors: ClassVar[bool] = True
+    """False spares `sample` a table of the columns that were drawn before."""
+
     @property
     def identifies(self) -> Identifies:
         """What is identified for certain: any number of classes, its own parameters given the classes, or neither."""
@@ -218,6 +221,10 @@ class Measurement(Component):
     def spread(self, values: Values) -> Float[np.ndarray, "profile cls"]:
         """The standard deviation within each class around each row of the profile, where that has a meaning."""
         return np.full((len(self.profile_cells()), values.shape[1]), np.nan)
+
+    @property
+    def can_be_defective(self) -> bool:
+        return type(self).defect is not Measurement.defect
 
     def defect(self, values: Values, rows: Rows, people: Callable[[], ByClass]) -> Defect | None:
         """What is wrong with a maximum. `people()` computes how many of each pattern are in each class."""

@@ -178,6 +178,10 @@ class Placed(Measurement):
     def own_slots(self, by_slot: Shaped[np.ndarray, "slot *cls row"]) -> Shaped[np.ndarray, "*cls _row"]:
         return np.concatenate(by_slot[list(self.where.slots or [0])], axis=-1)
 
+    @property
+    def can_be_defective(self) -> bool:
+        return self.family.can_be_defective
+
     def defect(self, values: Values, rows: Rows, people: Callable[[], ByClass]) -> Defect | None:
         long, classes = self._long(rows), slice(self.where.limit)
         return self.family.defect(values[:, classes], long[:-1], lambda: people()[classes] * long[-1])

@@ -21,9 +21,13 @@ def standardize(change: Values, probabilities: Values) -> Values:
     return change / namespace(probabilities).sqrt(probabilities + TINY)
 
 
-def draw(rng: np.random.Generator, probabilities: Float[np.ndarray, "option row"]) -> Int[np.ndarray, " row"]:
-    """One option for each row."""
-    return (rng.random(probabilities.shape[1]) > probabilities.cumsum(0)[:-1]).sum(0)
+def draw(
+    rng: np.random.Generator, probabilities: Float[np.ndarray, "option kind"], kinds: Int[np.ndarray, " row"] | None = None
+) -> Int[np.ndarray, " row"]:
+    """One option for each row, from the column of its kind. By default, each row has its own."""
+    bounds = probabilities.cumsum(0)[:-1]
+    bounds = bounds if kinds is None else bounds.take(kinds, 1)
+    return (rng.random(bounds.shape[1]) > bounds).sum(0)
 
 
 class Siblings(Module):

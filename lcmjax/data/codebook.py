@@ -42,6 +42,13 @@ class Codebook:
             self.template[self.scope, *key] = self.learn(key, find)
         return self.facts.setdefault((self.scope, *key), self.template[self.scope, *key])
 
+    def serves_others(self, template: dict[tuple, Any]) -> bool:
+        """Whether other rows with the same levels would give the parameters the same meaning."""
+        return all(
+            key in template or key[1] in ("levels", "basis") or (key[1] == "design" and not fact.transforms)
+            for key, fact in self.facts.items()
+        )
+
     def people(self, columns: Sequence[Hashable]) -> pd.DataFrame:
         """Some columns with a row for each person, so that centres and knots are those of the people.
 

@@ -2,6 +2,7 @@
 
 import ast
 import re
+import threading
 import warnings
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -14,6 +15,9 @@ from jaxtyping import Float
 from lcmjax.data import levels, limits
 from lcmjax.data.columns import column_names, first_offender, measurements, numbers, show
 from lcmjax.errors import DataError
+
+_FILTERS = threading.Lock()
+"""Warning filters are shared by all threads."""
 
 
 def _parse(text: str) -> Any:
@@ -159,7 +163,7 @@ class Design:
             transform_state=dict(self.transforms),
             encoder_state={e: (Factor.Kind.CATEGORICAL, {"categories": own}) for e, own in self.factor_levels.items()},
         )
-        with warnings.catch_warnings(), np.errstate(all="ignore"):
+        with _FILTERS, warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("error", errors.DataMismatchWarning)
             try:
                 return model_spec.get_model_matrix(_plain(data, self.terms, self.categories), context={})

@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import closing
 from functools import cached_property, partial
+from itertools import accumulate, pairwise
 from typing import Any
 
-import jax
 import numpy as np
 
+from lcmjax.components.base import StartValues
 from lcmjax.engine import em, lbfgs
 from lcmjax.engine.checkpoint import digest
 from lcmjax.engine.devices import Devices, arrange, find_device
@@ -17,6 +18,7 @@ from lcmjax.engine.lanes import RUNNING
 from lcmjax.engine.objective import Objective
 from lcmjax.engine.pool import Cores, Jobs, Outcomes, Run, Source, Workers
 from lcmjax.engine.progress import Progress
+from lcmjax.engine.queued import Queued
 from lcmjax.engine.search import Request, Search, Stage
 from lcmjax.engine.settings import Settings
 from lcmjax.errors import FitError
@@ -41,8 +43,7 @@ def maximize_any(searches: Sequence[Search], settings: Settings) -> list[Estimat
     """As `maximize`, for searches that may not all fit one compiled program. Those that do run together."""
     groups: dict[Hashable, list[Search]] = defaultdict(list)
     for search in searches:
-        arrays, structure = jax.tree.flatten(search.spec.traced())
-        groups[structure, *((array.shape, array.tobytes()) for array in arrays)].append(search)
+        groups[search.spec.fingerprint()].append(search)
     found = {s: own for group in groups.values() for s, own in zip(group, maximize(group, settings), strict=True)}
     return [found[search] for search in searches]
 
@@ -62,14 +63,18 @@ class _Driver:
         self._numbers = {id(sample): number for number, sample in enumerate(samples)}
         specs = {search.spec.classes: search.spec for search in searches}
         layout, self._widths = arrange(list(specs.values()), samples, workers.device.platform)
+        is_fleet = isinstance(settings.device, Devices) or workers.device.platform != "cpu"
+        is_queued = len(samples) > 1 and layout.pad_classes and not is_fleet
+        if is_queued:  # So many searches repay a program for each number of classes.
+            self._widths = layout.widths(list(specs), pad=False)
         self._specs = {width: specs.get(width) or spec.with_classes(width) for width in self._widths.values()}
         self._piece = layout.lanes * (64 if layout.pad_classes else 16)
-        self._engine: Cores | Fleet
-        if isinstance(settings.device, Devices) or workers.device.platform != "cpu":
-            starts = sum(settings.per_round(search.spec.classes) for search in searches) // len(samples)
+        starts = sum(settings.per_round(search.spec.classes) for search in searches) // len(samples)
+        self._engine: Cores | Queued | Fleet
+        if is_fleet:
             self._engine = Fleet(workers, layout, self._specs[max(self._specs)], sources, settings, starts)
         else:
-            self._engine = Cores(workers, layout, sources)
+            self._engine = Queued(workers, sources, starts) if is_queued else Cores(workers, layout, sources)
         # On a CPU, each pool begins to compile when it is made.
         stages = (Stage.SEARCH, Stage.FINISH) if settings.starts else (Stage.FINISH,)
         self._pools = {(stage, width): self._pool(stage, width) for stage in stages for width in self._specs}
@@ -103,9 +108,13 @@ class _Driver:
         """Run the requests as one set of jobs, and give each its own outcomes."""
         requests = list(batch.values())
         sizes = [len(request.values) for request in requests]
-        padded = [_pad(request, width, self._numbers[id(search.sample)]) for search, request in batch.items()]
-        jobs = Jobs(*map(np.concatenate, zip(*padded, strict=True)))
-        jobs = jobs._replace(budget=np.where(jobs.budget > 1, jobs.budget * self._algorithm(stage).PACE, 1))
+        budget = np.concatenate([np.full(size, own.budget) for own, size in zip(requests, sizes, strict=True)])
+        jobs = Jobs(
+            np.concatenate([_padded(own.values, width) for own in requests]),
+            np.repeat([own.values.shape[2] for own in requests], sizes),
+            np.where(budget > 1, budget * self._algorithm(stage).PACE, 1),
+            np.repeat([self._numbers[id(search.sample)] for search in batch], sizes),
+        )
         is_new = np.repeat([request.is_new for request in requests], sizes)
         before, self._started = self._started, self._started + int(is_new.sum())
         largest = max(batch, key=lambda search: search.spec.classes)
@@ -117,10 +126,9 @@ class _Driver:
             self._bar.show(done, self._started, largest.spec.classes, best)
 
         outcomes = self._advance(jobs, stage, width, watch) if sum(sizes) else Outcomes.pending(jobs)
-        parts = zip(*(np.split(column, np.cumsum(sizes)[:-1]) for column in outcomes), strict=True)
         return [
-            Outcomes(values[..., : r.values.shape[2]], *rest)
-            for r, (values, *rest) in zip(requests, parts, strict=True)
+            Outcomes(outcomes.values[first:end, :, : own.values.shape[2]], *(rest[first:end] for rest in outcomes[1:]))
+            for own, (first, end) in zip(requests, pairwise(accumulate(sizes, initial=0)), strict=True)
         ]
 
     def _advance(self, jobs: Jobs, stage: Stage, width: int, watch: Callable[[slice, Outcomes], None]) -> Outcomes:
@@ -146,8 +154,9 @@ class _Driver:
         )
 
 
-def _pad(request: Request, width: int, dataset: int) -> Jobs:
+def _padded(values: StartValues, width: int) -> StartValues:
     """Fill the spare classes with copies of the last, which are valid values and are given no weight."""
-    count, cells, classes = request.values.shape
-    values = request.values[..., np.minimum(np.arange(width), classes - 1)] if count else np.empty((0, cells, width))
-    return Jobs(values, np.full(count, classes), np.broadcast_to(request.budget, count), np.full(count, dataset))
+    count, cells, classes = values.shape
+    if not count:
+        return np.empty((0, cells, width))
+    return values if classes == width else values[..., np.minimum(np.arange(width), classes - 1)]

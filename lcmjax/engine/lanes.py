@@ -11,7 +11,6 @@ from jaxtyping import Array, Bool, Float, Int, PyTree
 
 from lcmjax.arrays import QUICK_TO_COMPILE, AnyArray
 from lcmjax.components.base import Values
-from lcmjax.engine.devices import MANY_ROWS
 from lcmjax.engine.objective import Objective
 from lcmjax.spec.spec import Spec
 
@@ -89,22 +88,24 @@ def repeat(step: Callable[[Lanes], Lanes], lanes: Lanes, steps: Int[Array, ""]) 
     )[1]
 
 
-def _advance(algorithm: Algorithm, objective: Objective, lanes: Lanes, steps: Int[Array, ""]) -> Lanes:
+def advance(algorithm: Algorithm, objective: Objective, lanes: Lanes, steps: Int[Array, ""]) -> Lanes:
     return repeat(jax.vmap(partial(step_lane, algorithm, objective)), lanes, steps)
 
 
-def program(objective: Objective) -> Any:
-    """`advance(algorithm, objective, lanes, steps)` for a CPU, compiled on first use for each shape."""
-    # The slower compiler speeds up a step of one product and one softmax by a third, and little else.
-    spec, is_large = objective.spec, objective.data.exact.weights.size > MANY_ROWS
-    return _program(spec.is_single and (is_large or (objective.plan is None and not spec.is_ordered)))
-
-
 @cache
-def _program(thorough: bool) -> Any:
+def program(function: Callable[..., Any], thorough: bool) -> Any:
+    """`function(algorithm, ...)` for a CPU, compiled on first use for each shape.
+
+    The `thorough` compiler is slower. It speeds up a step of one product and one softmax by a third, and little else.
+    """
     # XLA stops at 256-bit vectors unless asked, which leaves a tenth of the speed of an AVX-512 core unused.
     options = {"xla_cpu_prefer_vector_width": 512} | ({} if thorough else QUICK_TO_COMPILE)
-    return jax.jit(_advance, static_argnums=0, compiler_options=options)
+    return jax.jit(function, static_argnums=0, compiler_options=options)
+
+
+def fresh_gauges(classes: AnyArray, budget: AnyArray) -> tuple:
+    """Up to `BUDGET`, for a job that begins."""
+    return -np.inf, -np.inf, 0, RUNNING, classes, budget
 
 
 @partial(jax.jit, static_argnums=0)

@@ -32,6 +32,7 @@ class Ledger:
         self.finalist, self.precise, self.polished, self._examined = np.empty((4, 0), bool)
         self._reason = np.empty(0, object)
         self.float32_suffices = True
+        self._is_safe = not (spec.structure.is_likelihood and any(family.can_be_defective for family in spec.families))
         self._verdicts: dict[float, Defect | None] = {}
 
     def __len__(self) -> int:
@@ -53,7 +54,7 @@ class Ledger:
         )
         self.steps[numbers] += outcomes.steps
         self.status[numbers], self.precise[numbers] = outcomes.status, precise
-        self._examined[numbers], self._grade[numbers], self._reason[numbers] = False, _SOUND, ""
+        self._examined[numbers], self._grade[numbers], self._reason[numbers] = self._is_safe, _SOUND, ""
 
     def in_the_running(self) -> Bool[np.ndarray, " start"]:
         """A start that fails in float32 gets a second chance in float64."""
@@ -93,7 +94,7 @@ class Ledger:
 
     def _examine(self, number: int) -> None:
         self._examined[number] = True
-        if not (np.isfinite(self.height[number]) and self._spec.structure.is_likelihood):
+        if not np.isfinite(self.height[number]):
             return
         spec, sample, values = self._spec, self._sample, self.values[number]
         by_slot = cache(lambda: posteriors(spec, values, sample) * sample.weights)

@@ -48,7 +48,7 @@ class Objective(Module):
     data: Data
     prior: Float[Array, ""] | None
     """The number of imaginary people, spread evenly over the classes, who resemble the sample as a whole."""
-    precise: Bool[Array, ""]
+    precise: Bool[Array, ""] | bool
     """Whether the work within a block is in float64. Everything around it always is.
 
     It is traced, so that the search and the finish share one compilation of everything but that work.
@@ -59,6 +59,11 @@ class Objective(Module):
     @property
     def n(self) -> Float[Array, ""]:
         return self.data.n
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether a step is little more than one product, one softmax and another product."""
+        return self.spec.can_pad and self.plan is None
 
     def expect(self, values: Values, active: Bool[Array, " cls"], *, precise: bool | None = None) -> Expectation:
         spec = self.spec
@@ -77,7 +82,7 @@ class Objective(Module):
     def _totals(self, terms: list[Any], active: Bool[Array, " cls"], precise: bool | None) -> tuple:
         """The log-likelihood, log prior, statistics and curvatures, all of them sums over the rows."""
         in_float64, in_float32 = (partial(self._sum, dtype, terms, active) for dtype in (jnp.float64, jnp.float32))
-        return in_float64() if precise else jax.lax.cond(self.precise, in_float64, in_float32)
+        return in_float64() if precise or self.precise is True else jax.lax.cond(self.precise, in_float64, in_float32)
 
     def _sum(self, dtype: type, exact: list[Any], active: Bool[Array, " cls"]) -> tuple:
         rounded = cast_all(exact, dtype)

@@ -3,7 +3,7 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -12,9 +12,10 @@ import numpy as np
 from jaxtyping import Float, Int, PyTree
 
 from lcmjax.components.base import StartValues
-from lcmjax.engine.devices import Layout, cores
-from lcmjax.engine.lanes import BUDGET, CLASSES, RUNNING, STATUS, Algorithm, Lanes, idle_lanes, program
+from lcmjax.engine.devices import MANY_ROWS, Layout, cores
+from lcmjax.engine.lanes import BUDGET, CLASSES, RUNNING, STATUS, Algorithm, Lanes, advance, fresh_gauges, idle_lanes, program
 from lcmjax.engine.objective import Data, Objective
+from lcmjax.engine.overlap import finished, result
 from lcmjax.spec.sample import Sample
 from lcmjax.spec.spec import Spec
 from lcmjax_kernels import Blocks, make_blocks
@@ -88,8 +89,8 @@ class Workers:
         for number, item in enumerate(items):
             running.append(self.submit(work, item))
             if not number or len(running) > self.count:
-                yield running.popleft().result()
-        yield from (future.result() for future in running)
+                yield result(running.popleft())
+        yield from map(result, running)
 
     def place(self, arrays: PyTree) -> PyTree:
         with jax.enable_x64(True):
@@ -105,17 +106,29 @@ class Cores:
 
     def __init__(self, workers: Workers, layout: Layout, sources: Sequence[Source]) -> None:
         self._workers, self._layout = workers, layout
-        self.datasets = [self._place(source) for source in sources]
+        self.datasets = [place_data(workers, source.blocks(layout.block)) for source in sources]
 
     def pool(self, algorithm: Algorithm, objective: Objective, finishing: bool) -> Run:
         lanes = self._layout.finishing_lanes if finishing else self._layout.lanes
         return Pool(self._workers, algorithm, objective, self.datasets, lanes, self._layout.steps_per_call).run
 
-    def _place(self, source: Source) -> Data:
-        blocks = source.blocks(self._layout.block)
-        rounded = jax.tree.map(lambda array: array.astype(np.float32) if array.dtype == float else None, blocks)
-        exact, rounded, n = self._workers.place((blocks, rounded, source.sample.weights.sum()))
-        return Data(exact, jax.tree.map(lambda a, b: a if b is None else b, exact, rounded), n)
+
+def place_data(workers: Workers, blocks: Blocks) -> Data:
+    rounded = jax.tree.map(lambda array: array.astype(np.float32) if array.dtype == float else None, blocks)
+    exact, rounded, n = workers.place((blocks, rounded, blocks.weights.sum()))
+    return Data(exact, jax.tree.map(lambda a, b: a if b is None else b, exact, rounded), n)
+
+
+def prepare_lanes(
+    workers: Workers, work: Any, algorithm: Algorithm, objective: Objective, count: int, last: Callable[[Lanes], Any]
+) -> tuple[Objective, Lanes]:
+    """Compiles `work` by running it on idle lanes, from which `last` makes its last argument."""
+    values, gauges, memory = idle_lanes(algorithm, objective, count)
+    objective, memory = workers.place((objective, memory))
+    lanes = Lanes(values, gauges, memory)
+    with _compiling(id(algorithm), count, objective.spec.classes):
+        work(algorithm, objective, lanes, last(lanes))
+    return objective, lanes
 
 
 class Pool:
@@ -127,8 +140,9 @@ class Pool:
         self._datasets = data
         self._workers, self._algorithm, self._lanes, self._steps = workers, algorithm, lanes, np.int32(steps)
         objective = objective.changed(data=data[0])
-        self._advance = program(objective)
-        self._ready = workers.submit(self._compile, objective)
+        is_large = objective.spec.is_single and data[0].exact.weights.size > MANY_ROWS
+        self._advance = program(advance, thorough=is_large or objective.is_plain)
+        self._ready = workers.submit(prepare_lanes, workers, self._advance, algorithm, objective, lanes, lambda _: self._steps)
 
     def run(self, jobs: Jobs, watch: Watch) -> Outcomes:
         outcomes, futures = Outcomes.pending(jobs), []
@@ -138,14 +152,6 @@ class Pool:
             threads = min(-(-self._workers.count // len(waiting)), -(-len(queue) // self._lanes))
             futures += [self._workers.submit(self._drain, queue, data, jobs, outcomes) for _ in range(threads)]
         return collect(futures, outcomes, watch)
-
-    def _compile(self, objective: Objective) -> tuple[Objective, Lanes]:
-        values, gauges, memory = idle_lanes(self._algorithm, objective, self._lanes)
-        objective, memory = self._workers.place((objective, memory))
-        lanes = Lanes(values, gauges, memory)
-        with _compiling(id(self._algorithm), self._lanes, objective.spec.classes):
-            self._advance(self._algorithm, objective, lanes, self._steps)
-        return objective, lanes
 
     def _drain(self, queue: deque[int], data: Data, jobs: Jobs, outcomes: Outcomes) -> None:
         objective, lanes = self._ready.result()
@@ -184,12 +190,12 @@ def exchange(
         job[lane] = number = _next(queue)
         if number >= 0:
             values[lane] = jobs.values[number]
-            gauges[lane, : BUDGET + 1] = -np.inf, -np.inf, 0, RUNNING, jobs.classes[number], jobs.budget[number]
+            gauges[lane, : BUDGET + 1] = fresh_gauges(jobs.classes[number], jobs.budget[number])
 
 
 def collect(futures: list[Future], outcomes: Outcomes, watch: Watch) -> Outcomes:
     """Wait for the threads that fill in the outcomes."""
-    while wait(futures, timeout=0.1).not_done:
+    while not finished(futures, timeout=0.1):
         watch(outcomes)
     for future in futures:
         future.result()

@@ -4,6 +4,7 @@ The three kinds take turns, since each reaches maxima that the others miss.
 """
 
 from collections.abc import Mapping
+from functools import cache
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -29,8 +30,9 @@ class Starts:
     def __init__(self, spec: Spec, sample: Sample, seed: int) -> None:
         self._spec, self._sample = spec, sample
         self._cumulative = np.cumsum(sample.weights) / sample.weights.sum()
-        self._typical = min(len(sample.weights), 250 * spec.classes)
-        self._streams = [np.random.default_rng([seed, spec.classes, stream]) for stream in range(_DEFAULT + 1)]
+        typical = min(len(sample.weights), 250 * spec.classes)
+        self._typical_rows = self._pick_rows(np.arange(0.5, typical) / typical)
+        self._stream = cache(lambda number: np.random.default_rng([seed, spec.classes, number]))
         can_split = spec.classes > 1 and not spec.is_ordered and not any(cell.limit for cell in spec.cells)
         self.kinds = SPLIT + 1 if can_split else SPLIT
 
@@ -40,7 +42,7 @@ class Starts:
     def unsplit(self, kinds: Int[np.ndarray, " start"]) -> StartValues:
         """The next starts of the given kinds, none of them splits."""
         values = np.empty((len(kinds), len(self._spec.cells), self._spec.classes))
-        for kind in np.unique(kinds):
+        for kind in set(kinds.tolist()):
             values[kinds == kind] = self._draw(self._spec, kind, (kinds == kind).sum())
         return values
 
@@ -58,10 +60,10 @@ class Starts:
         """Copy one class of each parent, taking the classes in turn, and pull the twins toward different rows."""
         count, _, old = parents.shape
         divided = np.arange(old) == (numbers % old)[:, None]
-        twins = np.c_[divided, np.ones(count, bool)]
+        twins = np.hstack([divided, np.ones((count, 1), bool)])
         values = np.concatenate([parents, parents.transpose(0, 2, 1)[divided][..., None]], axis=2)
         fresh = self._draw(self._spec, SPLIT, count)
-        first, second = np.split(fresh[..., :2], 2, axis=2)
+        first, second = fresh[..., :1], fresh[..., 1:2]
         toward = np.where(np.arange(old + 1) < old, first, second)
         # Bounded values move part of the way to a valid point. The others move apart around where they are.
         origin = np.where(self._spec.table.is_bounded & (first != second), values, (first + second) / 2)
@@ -72,11 +74,10 @@ class Starts:
         return self._spec.impose(values)
 
     def _draw(self, spec: Spec, stream: int, count: int) -> StartValues:
-        noise = self._streams[stream].random((count, len(spec.cells) + 1, spec.classes))
-        chosen = self._pick_rows(noise[:, -1])
-        typical = self._pick_rows(np.arange(0.5, self._typical) / self._typical)
+        noise = self._stream(stream).random((count, len(spec.cells) + 1, spec.classes))
+        chosen, typical = self._pick_rows(noise[:, -1]), self._typical_rows
         values = [
-            c.start(own, None if stream == RANDOM else c.centres(rows[:, chosen].swapaxes(0, 1), rows[:, typical]))
+            c.start(own, None if stream == RANDOM else c.centres(rows[:, chosen].swapaxes(0, 1), rows.take(typical, 1)))
             for c, own, rows in zip(spec.components, spec.split(noise), self._sample.rows, strict=True)
         ]
         return spec.impose(np.concatenate(values, axis=1))

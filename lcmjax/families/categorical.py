@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -88,6 +89,8 @@ class CategoricalItems(Measurement):
     levels: tuple[pd.Index, ...]
     contrasts: _Contrasts | None
 
+    reads_predictors = False
+
     def cells(self) -> list[Cell]:
         return [
             Cell("prob", f"{item}={level}", item, level, "probability")
@@ -100,10 +103,7 @@ class CategoricalItems(Measurement):
 
     def _layout(self) -> tuple[Int[np.ndarray, " cell"], Int[np.ndarray, " cell"]]:
         """Each cell's item, and its level's code."""
-        sizes = [len(levels) for levels in self.levels]
-        return np.repeat(np.arange(len(sizes)), sizes), np.concatenate(
-            [np.arange(size, dtype=np.int16) for size in sizes]
-        )
+        return _layout(tuple(map(len, self.levels)))
 
     def encode(self, data: pd.DataFrame) -> Rows:
         return np.stack(
@@ -149,8 +149,13 @@ class CategoricalItems(Measurement):
     def sample(
         self, rng: np.random.Generator, values: Values, classes: Int[np.ndarray, " row"], data: pd.DataFrame
     ) -> dict[Hashable, np.ndarray | pd.Index]:
-        item = self._layout()[0]
-        return {
-            name: levels[probabilities.draw(rng, values[item == number][:, classes])]
-            for number, (name, levels) in enumerate(zip(self.items, self.levels, strict=True))
-        }
+        ends, drawn = np.cumsum([len(levels) for levels in self.levels]), {}
+        for name, levels, own in zip(self.items, self.levels, np.split(values, ends[:-1]), strict=True):
+            codes = probabilities.draw(rng, own, classes)
+            drawn[name] = levels.to_numpy()[codes] if levels.dtype.kind in "biuf" else levels[codes]
+        return drawn
+
+
+@lru_cache(maxsize=64)
+def _layout(sizes: tuple[int, ...]) -> tuple[Int[np.ndarray, " cell"], Int[np.ndarray, " cell"]]:
+    return np.repeat(np.arange(len(sizes)), sizes), np.concatenate([np.arange(size, dtype=np.int16) for size in sizes])

@@ -93,8 +93,7 @@ class _Model:
         return Derivatives(self.chart, np.sum([(part + part.T) / 2 for part in parts], 0), meat, with_previous)
 
 
-@quick_jit()
-def _along(
+def along(
     spec: Spec,
     values: Values,
     active: Bool[Array, " cls"],
@@ -103,6 +102,7 @@ def _along(
     weights: Float[Array, " row"],
     directions: Float[Array, "direction cell cls"],
 ) -> tuple[Float[Array, "direction row"], Float[Array, "direction part cell cls"]]:
+    """Each row's score in the directions, and how the gradient of the weighted sum changes along them."""
     features = cast_all(features, jnp.float64)
 
     def potentials_and_penalty(step: Values) -> tuple[list[Any], Array]:
@@ -120,6 +120,9 @@ def _along(
 
     origin = jnp.zeros_like(values)
     return jax.vmap(lambda direction: jax.jvp(logliks_and_gradient, (origin,), (direction,))[1])(directions)
+
+
+_along = quick_jit()(along)
 
 
 def _block(first: Estimate, models: list[_Model], meat: Meat, pairs: list[tuple[int, int]], rows: slice) -> tuple:

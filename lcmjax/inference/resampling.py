@@ -5,6 +5,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 from jaxtyping import Float
 
 from lcmjax.components.base import Values
@@ -69,8 +70,8 @@ def bootstrap_test(null: Estimate, larger: Estimate, draws: int, settings: Setti
     missing = selection.frame[items].isna().to_numpy()[people]
 
     def draw(rng: np.random.Generator) -> Sample:
-        data = simulate(null.spec, null.values, predictors, rng, dict(zip(items, missing.T, strict=True)))[0]
-        return Sample.collapse(null.spec.components, Selection.whole(data, selection.roles))
+        columns = simulate(null.spec, null.values, predictors, rng, dict(zip(items, missing.T, strict=True)))[0]
+        return Sample.collapse(null.spec.components, Selection.whole(pd.DataFrame(columns), selection.roles))
 
     def usable(fits: Sequence[Estimate]) -> bool:
         return fits[1].loglik >= fits[0].loglik - 0.01

@@ -17,10 +17,8 @@ _PINNED = 0.1
 def divergent_directions(estimate: Estimate) -> Float[np.ndarray, "direction cell cls"]:
     """Changes of the values that leave every fitted probability and rate as it is, because those it affects are 0."""
     spec = estimate.spec
-    members = [component.is_logit for component in spec.components]
-    index = spec.table.free_index(held=~np.repeat(members, np.diff(spec.bounds))[:, None])
-    if index.max() < 0 or estimate.prior:
-        return np.empty((0, *index.shape))
+    if estimate.prior or not spec.is_logit.any() or (index := spec.table.free_index(held=~spec.is_logit)).max() < 0:
+        return np.empty((0, *estimate.values.shape))
     limits.PARAMETERS.check(index.max() + 1)
     information = np.zeros((index.max() + 2,) * 2)
     parts = zip(spec.components, spec.coefficients(estimate.values), spec.split(index), strict=True)

@@ -43,7 +43,7 @@ def closest(profile: np.ndarray, target: np.ndarray, scale: np.ndarray) -> Int[n
 
     gaps = (profile[:, None, :] - target[:, :, None]) / scale[:, None, None]
     matched = linear_sum_assignment(np.square(gaps).sum(0))[1]
-    return np.r_[matched, np.setdiff1d(np.arange(profile.shape[1]), matched)]
+    return np.array([*matched, *(k for k in range(profile.shape[1]) if k not in matched)])
 
 
 def free_variables(spec: Spec) -> list[tuple[Hashable, Hashable]]:

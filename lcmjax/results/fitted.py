@@ -227,6 +227,4 @@ class Fitted(abc.ABC):
 
     def _slot_classes(self) -> list[int]:
         """The number of classes at each wave."""
-        spec = self._estimate.spec
-        limits = {slot: f.place.limit or self.classes for f in spec.families for slot in f.place.slots or [0]}
-        return [limits[slot] for slot in range(spec.structure.slots)]
+        return self._estimate.spec.slot_classes

@@ -1,7 +1,7 @@
 """What a fit says about people: their classes, how certain those are, and new people like them."""
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -20,8 +20,10 @@ from lcmjax.results.fitted import Fitted
 from lcmjax.spec.estimate import posteriors, seen_at_waves, sweep
 from lcmjax.spec.initial import Solution
 from lcmjax.spec.sample import NoRows, Sample
-from lcmjax.spec.simulate import simulate
+from lcmjax.spec.simulate import Columns, simulate
 from lcmjax.spec.spec import Spec
+
+Table = TypeVar("Table", Columns, pd.DataFrame)
 
 
 class Predictions(Fitted):
@@ -58,9 +60,9 @@ class Predictions(Fitted):
             covariates = select(covariates, roles.predictors)
             for column in covariates.columns[covariates.isna().any()]:
                 raise DataError(f"Column {column!r} of covariates has missing values. Drop or fill those rows.")
-        data, classes = simulate(self._estimate.spec, self._values, covariates, rng)
-        order = [name for name in (*covariates.columns, *roles.items) if name in data]
-        return self._simulated(data[order], classes)
+        columns, classes = simulate(self._estimate.spec, self._values, covariates, rng)
+        ordered = {name: columns[name] for name in (*covariates.columns, *roles.items) if name in columns}
+        return self._simulated(ordered, covariates.index, classes)
 
     def align(self, other: "Predictions") -> Self:
         """The same fit with its classes in the order of the most similar classes of `other`.
@@ -96,8 +98,8 @@ class Predictions(Fitted):
         rows = rng.choice(len(selection.frame), n, p=selection.survey.totals / selection.survey.totals.sum())
         return selection.predictors.iloc[rows].reset_index(drop=True)
 
-    def _simulated(self, data: pd.DataFrame, classes: np.ndarray) -> pd.DataFrame:
-        return with_column(data, "latent_class", self._class_column(classes[0]))
+    def _simulated(self, columns: Columns, index: pd.Index, classes: np.ndarray) -> pd.DataFrame:
+        return pd.DataFrame(with_column(columns, "latent_class", self._class_column(classes[0])), index, copy=False)
 
     def _sample_of(self, data: pd.DataFrame | None) -> tuple[Spec, Sample]:
         spec = self._estimate.spec
@@ -166,8 +168,9 @@ def modal(probabilities: pd.DataFrame) -> np.ndarray:
     return np.where(np.isnan(values[:, 0]), -1, values.argmax(1))
 
 
-def with_column(data: pd.DataFrame, name: str, values: Any) -> pd.DataFrame:
-    """Under a name that the user's own columns do not have."""
+def with_column(data: Table, name: str, values: Any) -> Table:
+    """Adds it in place, under a name that the user's own columns do not have."""
     while name in data:
         name += "_"
-    return data.assign(**{name: values})
+    data[name] = values
+    return data

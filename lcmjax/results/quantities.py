@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,14 @@ from lcmjax.spec.names import entries, matching
 
 Function = Callable[[Mapping[str, float]], float]
 _NEAR = 1e-5
+
+
+class Doubts(NamedTuple):
+    """What is wrong with each quantity."""
+
+    note: Any = ""
+    diverges: Any = False
+    undetermined: Any = False
 
 
 class Quantities:
@@ -39,9 +47,16 @@ class Quantities:
 
     def columns(self, quantities: Linearized, domain: Any, ci_level: float) -> dict[str, np.ndarray]:
         estimate, jacobian, given = quantities
-        domain, given = np.broadcast_to(domain, estimate.shape), np.broadcast_to(given, estimate.shape)
         se = np.sqrt(((jacobian @ self._covariance) * jacobian).sum(1).clip(0))
-        diverges, constant = self._uncertainty.diverges(jacobian), ~jacobian.any(1)
+        doubts = Doubts(given, self._uncertainty.diverges(jacobian), self._uncertainty.undetermined(jacobian))
+        return self.report(estimate, se, ~jacobian.any(1), domain, ci_level, self._df, doubts)
+
+    @classmethod
+    def report(
+        cls, estimate: np.ndarray, se: np.ndarray, constant: np.ndarray, domain: Any, ci_level: float, df: float, doubts: Doubts
+    ) -> dict[str, np.ndarray]:
+        """The columns, given the standard errors and which quantities no free parameter moves."""
+        domain, given, diverges, undetermined = (np.broadcast_to(own, estimate.shape) for own in (domain, *doubts))
         is_probability = np.isin(domain, ("probability", "share"))
         edge = np.where(is_probability, np.minimum(estimate, 1 - estimate), estimate)
         held = (domain != "real") & (edge < _NEAR) & (constant | diverges | (is_probability & (se < 1e-3 * _NEAR)))
@@ -52,13 +67,13 @@ class Quantities:
                 held | (given == "boundary"),
                 constant,
                 diverges,
-                self._uncertainty.undetermined(jacobian),
+                undetermined,
             ],
             ["inadmissible", "fixed", "boundary", "fixed", "diverges", "not identified"],
             "",
         )
         estimate = np.where(np.isin(note, ("diverges", "inadmissible")) & ~is_probability, np.nan, estimate)
-        return intervals(estimate, np.where(note == "", se, np.nan), domain, ci_level, self._df) | {"note": note}
+        return intervals(estimate, np.where(note == "", se, np.nan), domain, ci_level, df) | {"note": note}
 
     @cached_property
     def parameters(self) -> Linearized:

@@ -16,6 +16,7 @@ from lcmjax.results.fit import Fit
 from lcmjax.results.moves import PLOTS, Moves
 from lcmjax.results.predictions import modal, with_column
 from lcmjax.spec.estimate import sweep
+from lcmjax.spec.simulate import Columns
 
 
 class TransitionFit(Moves, Fit):
@@ -87,9 +88,9 @@ class TransitionFit(Moves, Fit):
         columns = {wave: self._class_column(own) for wave, own in zip(self.waves, positions, strict=True)}
         return pd.DataFrame(columns, index).rename_axis(columns="wave")
 
-    def _simulated(self, data: pd.DataFrame, classes: np.ndarray) -> pd.DataFrame:
+    def _simulated(self, columns: Columns, index: pd.Index, classes: np.ndarray) -> pd.DataFrame:
         """In the layout of the data. Wide, the true classes are `latent_class@wave`."""
-        model, waves = self.model, []
+        model, waves, data = self.model, [], pd.DataFrame(columns, index)
         for wave, own in zip(self.waves, classes, strict=True):
             if model.id is None:
                 data = with_column(data, at_wave("latent_class", wave), self._class_column(own))

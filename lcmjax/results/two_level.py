@@ -15,6 +15,7 @@ from lcmjax.spec.estimate import sweep
 
 _GROUPS = Average("group prevalences", lambda _, terms: np.exp(terms[0].potential), (), of_groups=True)
 _MEMBERS = Average("shares by group class", lambda _, terms: np.exp(terms[1].potential))
+from lcmjax.spec.simulate import Columns
 
 
 class TwoLevelFit(Fit):
@@ -112,5 +113,5 @@ class TwoLevelFit(Fit):
         covariates[self.model.group] = np.repeat(np.arange(1, needed + 1), sizes[:needed])[:n]
         return covariates
 
-    def _simulated(self, data: pd.DataFrame, classes: np.ndarray) -> pd.DataFrame:
-        return with_column(super()._simulated(data, classes), "group_class", classes[1] + 1)
+    def _simulated(self, columns: Columns, index: pd.Index, classes: np.ndarray) -> pd.DataFrame:
+        return with_column(super()._simulated(columns, index, classes), "group_class", classes[1] + 1)

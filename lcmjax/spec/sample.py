@@ -127,6 +127,14 @@ class Sample:
         group = self.rows[0][-1].astype(int)
         return self.weights / np.bincount(group, self.weights)[group]
 
+    def subset(self, people: slice, index: pd.Index, used: Bool[np.ndarray, " row"]) -> Self:
+        """Some used rows of a simple sample without covariates, as the sample of a table with this index."""
+        frame, (patterns, pattern) = self.selection.frame.iloc[people], np.unique(self.pattern[people], return_inverse=True)
+        left_out = {reason: n for reason in self.selection.left_out if (n := len(used) - len(frame))}
+        selection = replace(Selection.whole(frame, self.selection.roles), index=index, used=used, left_out=left_out)
+        rows = tuple(own.take(patterns, axis=1) for own in self.rows)
+        return type(self)(selection, rows, pattern, np.bincount(pattern).astype(float))
+
     def part(self, patterns: slice) -> Self:
         """For passes over some of the patterns."""
         return replace(self, rows=tuple(own[:, patterns] for own in self.rows), weights=self.weights[patterns])

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jaxtyping import Bool, Float
 
-from lcmjax.arrays import AnyArray, Module, namespace
+from lcmjax.arrays import AnyArray, Module, namespace, remembered
 from lcmjax.components.base import Cell, Coefficients, Component, Features, Measurement, Place, Rows, Values
 from lcmjax.data.codebook import Codebook
 from lcmjax.data.layout import KnownGroups
@@ -48,6 +48,7 @@ class Spec(Module):
     def rebuilt(self, components: Sequence[Component], classes: int, structure: Structure) -> Self:
         return self.build(components, classes, structure, self.known_groups, self.book)
 
+    @remembered
     def with_classes(self, classes: int) -> Self:
         """The same cells with another number of columns, and without the user's constraints."""
         return self.changed(table=ParameterTable.build(self.cells, classes))
@@ -55,6 +56,12 @@ class Spec(Module):
     def traced(self) -> Self:
         """What compiled code receives: the arrays and static fields, without any names."""
         return jax.tree.map(lambda leaf: leaf if eqx.is_array(leaf) else None, self.changed(cells=()))
+
+    @remembered
+    def fingerprint(self) -> int:
+        """Equal for specs that are the same to compiled code."""
+        arrays, structure = jax.tree.flatten(self.traced())
+        return hash((structure, *((array.shape, array.tobytes()) for array in arrays)))
 
     @property
     def classes(self) -> int:
@@ -83,6 +90,22 @@ class Spec(Module):
     def can_pad(self) -> bool:
         """Whether a program that is compiled for more classes can run it."""
         return self.is_single and not self.is_ordered
+
+    @property
+    def is_logit(self) -> Bool[np.ndarray, "cell 1"]:
+        """The cells that are logits or log rates."""
+        return np.repeat([component.is_logit for component in self.components], np.diff(self.bounds))[:, None]
+
+    @property
+    def slot_classes(self) -> list[int]:
+        """The number of classes at each wave."""
+        limits = {slot: f.place.limit or self.measured_classes for f in self.families for slot in f.place.slots or [0]}
+        return [limits[slot] for slot in range(self.structure.slots)]
+
+    @property
+    def group_classes(self) -> int | None:
+        place = self.priors[0].place
+        return place.limit or self.classes if place.role == "group" else None
 
     @property
     def priors(self) -> tuple[Prior, ...]:
@@ -151,6 +174,7 @@ class Spec(Module):
         """The mean chance of each class at each wave."""
         return mean_over_rows(self.structure.marginals(self.prior_terms(values, rows)), weights)
 
+    @remembered
     def profile_cells(self) -> list[Cell]:
         return [cell for family in self.families for cell in family.profile_cells()]
 
@@ -162,6 +186,7 @@ class Spec(Module):
         spreads = [family.spread(own) for family, own, _ in self.by_family(values)]
         return np.concatenate(spreads)[:, : self.measured_classes]
 
+    @remembered
     def profile_scale(self) -> Float[np.ndarray, " profile"]:
         return np.concatenate([family.profile_scale() for family in self.families])
 
@@ -188,7 +213,7 @@ class Spec(Module):
             first += len(part) * component.linear
         return parts
 
-    def features(self, rows: Sequence[Rows], chosen: slice) -> list[Features | None]:
+    def features(self, rows: Sequence[Rows], chosen: slice | np.ndarray) -> list[Features | None]:
         return self.to_terms([c.prepare(own[:, chosen]) for c, own in zip(self.components, rows, strict=True)])
 
     def cost(self, features: Sequence[Any]) -> int:

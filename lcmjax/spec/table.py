@@ -126,7 +126,7 @@ class ParameterTable(Module):
 
     def impose(self, values: Float[np.ndarray, "*start cell cls"]) -> Float[np.ndarray, "*start cell cls"]:
         """Values near the given ones that obey the table."""
-        if self.group.size > len(np.unique(self.group)):
+        if np.bincount(self.group.ravel()).max() > 1:
             values = self._group_mean(values)
         return self.normalize(np.where(np.isnan(self.fixed), values, self.fixed))
 

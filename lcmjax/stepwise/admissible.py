@@ -96,9 +96,8 @@ def _negative_variances(spec: Spec, values: Values) -> Entries:
 
 
 def _runaway(spec: Spec, values: Values) -> str:
-    is_logit = np.repeat([component.is_logit for component in spec.components], np.diff(spec.bounds))[:, None]
     with np.errstate(all="ignore"):
-        size = np.abs(spec.standardize(values, values)) * is_logit * spec.table.present
+        size = np.abs(spec.standardize(values, values)) * spec.is_logit * spec.table.present
     if culprits := names(spec, size > max(15, size.max() / 2)):
         cause = f"{show(culprits)} runs to infinity, as the weights give a class, move or answer a negative probability"
     else:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from lcmjax.arrays import AnyArray, namespace
 from lcmjax.components.probabilities import TINY, log
 from lcmjax.errors import FitError
 
@@ -27,6 +28,19 @@ METHODS = {
     "modal": Method("Three-step analysis by modal assignment", True, assigns=True, is_naive=True),
     "two-step": Method("Two-step analysis", is_weighted=False, assigns=False),
 }
+
+
+def is_corrected(method: str, first_step: str) -> bool:
+    """Whether the standard errors carry the first step's uncertainty."""
+    return first_step == "estimated" and method != "modal"
+
+
+def evidence_table(method: str, errors: Float[AnyArray, "true assigned"]) -> Float[AnyArray, "true assigned"]:
+    """What an assigned class says of each true one, for the methods that assign."""
+    xp = namespace(errors)
+    if method == "modal":
+        return xp.eye(len(errors))
+    return log(errors) if method == "ml" else xp.linalg.inv(errors).T
 
 
 @dataclass(frozen=True)
@@ -72,9 +86,7 @@ class ClassVariable:
                 f"The classification table{where} is singular: there is a class that is nobody's most likely one, or "
                 "that cannot be told from the others. Use two_step, which assigns nobody, or fit fewer classes."
             )
-        if self.method == "modal":
-            return np.tile(np.eye(len(self.chances)), len(self.errors))
-        return np.hstack([*(log(self.errors) if self.method == "ml" else np.linalg.inv(self.errors).mT)])
+        return np.hstack([evidence_table(self.method, errors) for errors in self.errors])
 
     def pull_back(
         self, by_table: Float[np.ndarray, "direction cls code"], patterns: slice

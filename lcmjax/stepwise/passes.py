@@ -62,7 +62,7 @@ def _terms(spec: Spec, values: Values, features: list[Features]) -> list[Term]:
     return terms
 
 
-def _judge(view: View, spec: Spec, values: Values, features: list[Features], weights: AnyArray) -> Judgement:
+def judge_block(view: View, spec: Spec, values: Values, features: list[Features], weights: AnyArray) -> Judgement:
     terms, xp = _terms(spec, values, features), namespace(values)
     density = spec.structure.density(terms)
     if view == "own items":
@@ -74,13 +74,13 @@ def _judge(view: View, spec: Spec, values: Values, features: list[Features], wei
     return Judgement(chances, probabilities.log(chances) - terms[0].potential[0] if view == "groups" else density)
 
 
-_compiled_judge = quick_jit(0)(_judge)
+_compiled_judge = quick_jit(0)(judge_block)
 
 
 def judge(view: View, estimate: Estimate) -> Judgement:
     """Of every pattern."""
     spec, parts = estimate.spec, []
-    function = partial(_judge, view, spec) if view == "own items" else partial(_compiled_judge, view, spec.traced())
+    function = partial(judge_block, view, spec) if view == "own items" else partial(_compiled_judge, view, spec.traced())
     with jax.enable_x64(True):
         for block in blocks(estimate):
             found = function(estimate.values, block.features, block.weights)
@@ -101,7 +101,7 @@ def pull_back(
     """The gradients, in a step from the values, of weighted sums of one `part` of the judgement."""
 
     def judged(step: Values) -> Array:
-        return getattr(_judge(view, spec, spec.table.move(values, step), features, weights), part)
+        return getattr(judge_block(view, spec, spec.table.move(values, step), features, weights), part)
 
     return jax.vmap(jax.vjp(judged, 0 * values)[1])(cotangents)[0]
 

@@ -46,14 +46,11 @@ def gather(request: Request) -> People:
     frequencies = np.ones(len(table)) if design.frequencies is None else table[design.frequencies].to_numpy(float)
     survey = Survey.read(table, design._replace(weights=None), frequencies)
 
-    # As in Mplus, people without an outcome stay in if the step estimates anything else from them.
-    lacking = table[outcomes].isna().to_numpy().all(1) & bool(outcomes)
+    lacking, kept = without_outcome(model, table, outcomes)
     if lacking.all():
         raise DataError(
             f"Everybody in the first step has {_no_outcome(request)}. Check the outcome's column and codes."
         )
-    has_more = model._roles.predictors or getattr(model, "transitions", "independent") != "independent"
-    kept = ~lacking | bool(has_more)
     selection = model._select(table if kept.all() else table[kept], design)
     reasons = {"no class in the first step": unmatched, _no_outcome(request): int(frequencies[~kept].sum())}
     left_out = {reason: n for reason, n in reasons.items() if n} | selection.left_out
@@ -63,6 +60,13 @@ def gather(request: Request) -> People:
     staying = int(frequencies[used] @ lacking[used])
     remarks = [f"{staying:,} of them have {_no_outcome(request)}, and count toward the rest"] * bool(staying)
     return People(model, selection, Lineage(firsts, survey, used), source.index, remarks)
+
+
+def without_outcome(model: Model, table: pd.DataFrame, outcomes: list[Hashable]) -> tuple[np.ndarray, np.ndarray]:
+    """Who has none, and who is kept. As in Mplus, they stay in if the step estimates anything else from them."""
+    lacking = table[outcomes].isna().to_numpy().all(1) & bool(outcomes)
+    has_more = model._roles.predictors or getattr(model, "transitions", "independent") != "independent"
+    return lacking, ~lacking | bool(has_more)
 
 
 def _match(request: Request) -> tuple[pd.DataFrame, list[FirstStep], int]:

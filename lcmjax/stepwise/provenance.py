@@ -22,11 +22,6 @@ class Provenance(NamedTuple):
     errors: dict[Hashable, Float[np.ndarray, "group true assigned"]]
     groups: list[Hashable]
 
-    @property
-    def is_corrected(self) -> bool:
-        """Whether the standard errors carry the first step's uncertainty."""
-        return self.first_step == "estimated" and self.method != "modal"
-
 
 def provenance(request: Request, people: People, first_step: str) -> Provenance:
     errors = {variable.wave: variable.errors for first in people.lineage.firsts for variable in first.variables}

@@ -16,11 +16,11 @@ from lcmjax.results.moves import PLOTS, Moves
 from lcmjax.results.quantities import Quantities
 from lcmjax.stepwise import admissible
 from lcmjax.stepwise.differences import Differences
-from lcmjax.stepwise.methods import METHODS
+from lcmjax.stepwise.methods import METHODS, is_corrected
 from lcmjax.stepwise.models import without_evidence
 from lcmjax.stepwise.people import People
 from lcmjax.stepwise.provenance import Provenance
-from lcmjax.stepwise.signed import SignedQuantities
+from lcmjax.stepwise.signed import quantities_of
 
 
 class StepFit(Differences):
@@ -151,8 +151,7 @@ class StepFit(Differences):
 
     @cached_property
     def _quantities(self) -> Quantities:
-        kind = SignedQuantities if self.method == "bch" else Quantities
-        return kind(self._analysis, self._labels, self._errors, self._degrees_of_freedom)
+        return quantities_of(self.method)(self._analysis, self._labels, self._errors, self._degrees_of_freedom)
 
     @property
     def _has_outcome(self) -> bool:
@@ -175,7 +174,7 @@ class StepFit(Differences):
     def _errors_text(self) -> str:
         units = "robust, with independent rows" if self.cluster is None else f"cluster-robust by {self.cluster}"
         student = f"; t with {self._degrees_of_freedom:,.0f} df" * bool(np.isfinite(self._degrees_of_freedom))
-        carried = self._step.is_corrected
+        carried = is_corrected(self.method, self.first_step)
         return f"{units}; " + ("they carry the first step's uncertainty" if carried else "first step known") + student
 
     def _structure_tables(self) -> list[Any]:

@@ -17,7 +17,7 @@ from lcmjax.spec.estimate import Estimate
 from lcmjax.stepwise.admissible import settle
 from lcmjax.stepwise.first import aligned, first_fits
 from lcmjax.stepwise.influence import CorrectedAnalysis
-from lcmjax.stepwise.methods import METHODS
+from lcmjax.stepwise.methods import METHODS, is_corrected
 from lcmjax.stepwise.models import weighted
 from lcmjax.stepwise.people import People, gather
 from lcmjax.stepwise.provenance import provenance, shared_labels
@@ -109,8 +109,9 @@ class Prepared(NamedTuple):
     def finish(self, found: Estimate | FitError) -> StepFit:
         request, people, method = self.request, self.people, self.request.method
         estimate = settle(self.search, found, self.settings, method == "bch")
-        step = estimate.kept["step"] = provenance(request, people, self.first_step)
-        analysis = CorrectedAnalysis(estimate, people.lineage) if step.is_corrected else Analysis(estimate)
+        estimate.kept["step"] = provenance(request, people, self.first_step)
+        carried = is_corrected(method, self.first_step)
+        analysis = CorrectedAnalysis(estimate, people.lineage) if carried else Analysis(estimate)
         result = (StepTransitionFit if request.has_waves else StepFit)(people.model, estimate, self.settings)
         return result._changed(_analysis=analysis, _labels=shared_labels(request), _people=people)
 

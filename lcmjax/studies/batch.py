@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lcmjax.arrays import remembered
 from lcmjax.data.missing_codes import ALL_REAL
 from lcmjax.engine.devices import find_device
 from lcmjax.engine.driver import maximize_any
@@ -18,7 +19,6 @@ from lcmjax.engine.search import Search
 from lcmjax.engine.settings import Settings
 from lcmjax.enumeration.candidates import Series
 from lcmjax.enumeration.run import valid_tests
-from lcmjax.errors import DataError, FitError
 from lcmjax.inference.criteria import NAMES
 from lcmjax.models.base import Model
 from lcmjax.results.comparison import BLRT_DRAWS, BLRT_STARTS
@@ -26,11 +26,10 @@ from lcmjax.results.fit import Fit
 from lcmjax.stepwise.run import Prepared, prepare
 from lcmjax.studies import records, truth
 from lcmjax.studies.analysis import Analysis
+from lcmjax.studies.binding import Replicates
+from lcmjax.studies.bulk import Bulk
 from lcmjax.studies.population import Population
-
-_FAILURES = (DataError, FitError, np.linalg.LinAlgError)
-"""What one replicate's data can cause. Anything else is a mistake in the study, and stops it."""
-
+from lcmjax.studies.records import attempt_each
 
 def draw(population: Population, n: int, seed: int, number: int) -> pd.DataFrame:
     return population._draw(np.random.default_rng([seed, number]), n)
@@ -48,50 +47,74 @@ class Batch:
 
     def run(self) -> records.Record:
         """The columns of the table, with each row's `replicate` and the position of its `analysis`."""
-        data = [draw(self.population, self.n, self.seed, number) for number in self.numbers]
+        data = self.draw()
+        return self.conclude(data, self.estimate(data))
+
+    def draw(self) -> Replicates:
+        return Replicates([draw(self.population, self.n, self.seed, number) for number in self.numbers])
+
+    def estimate(self, data: Replicates) -> list[list[Any]]:
+        """For each analysis and replicate, the record or what `then` takes. It calls none of the user's functions."""
         first_steps: list[tuple[tuple, list[Any]]] = []
         found = []
         with closing(Workers(find_device(self.device))) as workers:
-            for position, analysis in enumerate(self.analyses.values()):
-                model = (analysis.model or self.population.model)._for(data[0])
+            for analysis in self.analyses.values():
+                model = (analysis.model or self.population.model)._for(data.frames[0])
                 key = model, analysis.settings, analysis.design
                 if analysis.classes is not None:
-                    outcomes = self._enumerate(model, analysis, data, workers)
+                    found.append(self._enumerate(model, analysis, data, workers))
+                    continue
+                if not any(key == other for other, _ in first_steps):
+                    first_steps.append((key, self._fit(model, analysis, data)))
+                fits = next(own for other, own in first_steps if key == other)
+                if analysis.then is None:
+                    found.append(self._record(analysis, fits, data, workers))
                 else:
-                    if not any(key == other for other, _ in first_steps):
-                        first_steps.append((key, self._fit(model, analysis, data)))
-                    fits = next(own for other, own in first_steps if key == other)
-                    outcomes = self._analyse(analysis, fits, data, workers)
-                for number, own in zip(self.numbers, outcomes, strict=True):
-                    own = records.of_failure(own) if isinstance(own, Exception) else _with_truth(own, analysis.truth)
-                    size = len(own["parameter"])
-                    found.append(own | {"analysis": np.full(size, position), "replicate": np.full(size, number)})
+                    found.append(self._last_steps(analysis, fits, data.frames))
+        return found
+
+    def conclude(self, data: Replicates, estimated: list[list[Any]]) -> records.Record:
+        found = []
+        for position, (analysis, outcomes) in enumerate(zip(self.analyses.values(), estimated, strict=True)):
+            outcomes = outcomes if analysis.then is None else self._apply(analysis.then, outcomes, data.frames)
+            for number, own in zip(self.numbers, outcomes, strict=True):
+                own = records.of_failure(own) if isinstance(own, Exception) else _with_truth(own, analysis.truth)
+                size = len(own["parameter"])
+                found.append(own | {"analysis": np.full(size, position), "replicate": np.full(size, number)})
         return {name: np.concatenate([own[name] for own in found]) for name in found[0]}
 
     def _settings(self, analysis: Analysis, number: int) -> Settings:
         seed = int(np.random.SeedSequence([self.seed, number, 1]).generate_state(1)[0])
         return replace(analysis.settings, seed=seed, device=self.device)
 
-    def _bind(self, model: Model, analysis: Analysis, data: list[pd.DataFrame]) -> list[Any]:
-        template: dict[tuple, Any] = {}
-        return _each(lambda own: model._bind(own, analysis.design, ALL_REAL, template), data)
-
     def _search(self, model: Model, analysis: Analysis, bound: list[Any]) -> list[Any]:
-        settings = [self._settings(analysis, number) for number in self.numbers]
-        searches = _each(lambda pair, own: Search(model._spec(pair[0]), pair[1], own), bound, settings)
+        settings, sized = [self._settings(analysis, number) for number in self.numbers], remembered(model._spec)
+        searches = attempt_each(lambda pair, own: Search(sized(pair[0]), pair[1], own), bound, settings)
         found = iter(maximize_any([own for own in searches if isinstance(own, Search)], settings[0]))
-        return _each(lambda _, own: model._conclude(next(found), own), searches, settings)
+        return attempt_each(lambda _, own: model._conclude(next(found), own), searches, settings)
 
-    def _fit(self, model: Model, analysis: Analysis, data: list[pd.DataFrame]) -> list[Any]:
+    def _fit(self, model: Model, analysis: Analysis, data: Replicates) -> list[Any]:
         model._required_classes()
-        fits = self._search(model, analysis, self._bind(model, analysis, data))
-        return _each(partial(truth.align, population=self.population), fits)
+        fits = self._search(model, analysis, data.bind(model, analysis.design))
+        return attempt_each(partial(truth.align, population=self.population), fits)
 
-    def _analyse(self, analysis: Analysis, fits: list[Any], data: list[pd.DataFrame], workers: Workers) -> list[Any]:
-        results = self._later_steps(analysis, fits, data) if analysis.step else fits
-        if analysis.then is None:
-            return _each(lambda own: records.of_fit(own, self.population, self.ci_level), results, workers=workers)
-        then, takes_data = analysis.then, _positional_arguments(analysis.then) > 1
+    def _record(self, analysis: Analysis, fits: list[Any], data: Replicates, workers: Workers) -> list[Any]:
+        """In bulk where that is possible, and otherwise one by one."""
+        bulk, found = Bulk(fits, self.population, self.ci_level), dict[int, Any]()
+        if not analysis.step:
+            found = bulk.of_fits()
+        elif bulk.fits:
+            (number, fit), template = next(iter(bulk.fits.items())), dict[tuple, Any]()
+            with suppress(*records.FAILURES):
+                found = bulk.of_steps(self._prepare(analysis, template, fit, data.frames[number]), template, data)
+        rest = [number for number in range(len(fits)) if number not in found]
+        results = self._last_steps(analysis, [fits[n] for n in rest], [data.frames[n] for n in rest])
+        slow = attempt_each(lambda own: records.of_fit(own, self.population, self.ci_level), results, workers=workers)
+        found |= zip(rest, slow, strict=True)
+        return [found[number] for number in range(len(fits))]
+
+    def _apply(self, then: Callable[..., Any], results: list[Any], data: Sequence[pd.DataFrame]) -> list[Any]:
+        takes_data = _positional_arguments(then) > 1
 
         def apply(result: Any, own: pd.DataFrame) -> records.Record:
             records.check_usable(result, thorough=False)
@@ -99,22 +122,22 @@ class Batch:
                 then(result, own.copy()) if takes_data else then(result), self.population, self.ci_level
             )
 
-        return _each(apply, results, data, failures=Exception)
+        return attempt_each(apply, results, data, failures=Exception)
 
-    def _later_steps(self, analysis: Analysis, fits: list[Any], data: list[pd.DataFrame]) -> list[Any]:
+    def _prepare(self, analysis: Analysis, template: dict[tuple, Any], fit: Fit, data: pd.DataFrame) -> Prepared:
+        records.check_usable(fit, thorough=False)
         options: dict[str, Any] = {"outcome": None, "covariates": None} | analysis.step
-        template: dict[tuple, Any] = {}
+        return prepare(template, fit, data, **options, not_missing=ALL_REAL, device=self.device, progress=False)
 
-        def ready(fit: Fit, own: pd.DataFrame) -> Any:
-            records.check_usable(fit, thorough=False)
-            return prepare(template, fit, own, **options, not_missing=ALL_REAL, device=self.device, progress=False)
-
-        steps = _each(ready, fits, data)
+    def _last_steps(self, analysis: Analysis, fits: list[Any], data: Sequence[pd.DataFrame]) -> list[Any]:
+        if not analysis.step:
+            return fits
+        steps = attempt_each(partial(self._prepare, analysis, {}), fits, data)
         sound = [own for own in steps if isinstance(own, Prepared)]
         found = iter(maximize_any([own.search for own in sound], sound[0].settings) if sound else ())
-        return _each(lambda own: own.finish(next(found)), steps)
+        return attempt_each(lambda own: own.finish(next(found)), steps)
 
-    def _enumerate(self, model: Model, analysis: Analysis, data: list[pd.DataFrame], workers: Workers) -> list[Any]:
+    def _enumerate(self, model: Model, analysis: Analysis, data: Replicates, workers: Workers) -> list[Any]:
         assert analysis.classes is not None
         model, classes = model._with_classes(analysis.classes[-1]), analysis.classes
 
@@ -122,8 +145,8 @@ class Batch:
             tests = valid_tests(list(analysis.tests), pair[0], pair[1], analysis.settings.prior)
             return Series(None, model, model._sized(pair[0]), pair[1], classes, tests)
 
-        bound = self._bind(model, analysis, data)
-        each = _each(series, bound)
+        bound = data.bind(model, analysis.design)
+        each = attempt_each(series, bound)
         counts = next((own.counts for own in each if isinstance(own, Series)), ())
         fits = {k: self._search(model._with_classes(k), analysis, bound) for k in counts}
 
@@ -134,21 +157,7 @@ class Batch:
             table = pd.DataFrame([{"classes": c.classes, **c.row} for c in found if c.usable], columns=columns)
             return records.of_choices(table, NAMES, analysis.tests)
 
-        return _each(choose, each, range(len(data)), workers=None if "blrt" in analysis.tests else workers)
-
-
-def _each(
-    function: Callable[..., Any], *columns: Sequence[Any], failures: Any = _FAILURES, workers: Workers | None = None
-) -> list[Any]:
-    """For each replicate, the result or the failure. One that has failed already stays so."""
-
-    def attempt(arguments: tuple) -> Any:
-        try:
-            return arguments[0] if isinstance(arguments[0], Exception) else function(*arguments)
-        except failures as error:
-            return error
-
-    return list((map if workers is None else workers.map)(attempt, list(zip(*columns, strict=True))))
+        return attempt_each(choose, each, range(len(bound)), workers=None if "blrt" in analysis.tests else workers)
 
 
 def _with_truth(record: records.Record, given: Mapping[str, float]) -> records.Record:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from lcmjax.models.transition import LTA
+from lcmjax.spec.simulate import Columns
 
 Chance: TypeAlias = float | Callable[..., Any]
 
@@ -28,7 +29,7 @@ def blank(
     missing: Chance | Mapping[Hashable, Chance],
     dropout: Chance,
     rng: np.random.Generator,
-) -> pd.DataFrame:
+) -> Columns:
     """`data` has a row for each person. Functions see it before anything is blanked."""
 
     def happens(chance: Chance, *arguments: Any) -> np.ndarray:
@@ -43,11 +44,7 @@ def blank(
     for wave in model.waves[1:] if dropout else ():
         gone = gone | happens(dropout, wave.label)
         gaps |= {column: gaps.get(column, False) | gone for column in model._columns(wave, wave.model._roles.items)}
-    return (
-        pd.DataFrame({name: own.mask(gaps[name]) if name in gaps else own for name, own in data.items()})
-        if gaps
-        else data
-    )
+    return {name: (own.mask(gaps[name]) if name in gaps else own).array for name, own in data.items()}
 
 
 def _columns(model: Any, name: Hashable) -> list[Hashable]:

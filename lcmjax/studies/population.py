@@ -149,12 +149,17 @@ class Population:
 
     def _draw(self, rng: np.random.Generator, n: int) -> pd.DataFrame:
         estimate = self._fit._estimate
-        data, classes = simulate(estimate.spec, estimate.values, self._predictors(rng, n), rng)
-        return self._fit._simulated(gaps.blank(data, self.model, self.missing, self.dropout, rng), classes)
+        predictors = self._predictors(rng, n)
+        columns, classes = simulate(estimate.spec, estimate.values, predictors, rng)
+        if self.missing or self.dropout:
+            columns = gaps.blank(pd.DataFrame(columns, predictors.index), self.model, self.missing, self.dropout, rng)
+        return self._fit._simulated(columns, predictors.index, classes)
 
     def _predictors(self, rng: np.random.Generator, n: int) -> pd.DataFrame:
         if self._draws_own_rows:
             return self._fit._draw_covariates(rng, n)
+        if not self._predictor_names:
+            return pd.DataFrame(np.empty((n, 0)))
         group, aliases = getattr(self.model, "group", None), dict(self.model._roles.aliases)
         names = [name for name in self._predictor_names if name != group]
         table = self._given_covariates(rng, n, [*dict.fromkeys(aliases.get(name, name) for name in names)])

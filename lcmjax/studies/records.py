@@ -1,12 +1,13 @@
 """What one analysis of one replicate adds to a study's table."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from lcmjax.errors import FitError
+from lcmjax.engine.pool import Workers
+from lcmjax.errors import DataError, FitError
 from lcmjax.inference.uncertainty import intervals
 from lcmjax.results.fit import Fit
 from lcmjax.results.fitted import Fitted
@@ -17,6 +18,23 @@ NUMBERS = ("truth", "estimate", "se", "ci_low", "ci_high", "p")
 TEXT = ("parameter", "note", "failure")
 PICKED = "classes picked"
 Record = dict[str, np.ndarray]
+
+FAILURES = (DataError, FitError, np.linalg.LinAlgError)
+"""What one replicate's data can cause. Anything else is a mistake in the study, and stops it."""
+
+
+def attempt_each(
+    function: Callable[..., Any], *columns: Sequence[Any], failures: Any = FAILURES, workers: Workers | None = None
+) -> list[Any]:
+    """For each replicate, the result or the failure. One that has failed already stays so."""
+
+    def attempt(arguments: tuple) -> Any:
+        try:
+            return arguments[0] if isinstance(arguments[0], Exception) else function(*arguments)
+        except failures as error:
+            return error
+
+    return list((map if workers is None else workers.map)(attempt, list(zip(*columns, strict=True))))
 
 
 def record(parameters: Any, **columns: Any) -> Record:
@@ -45,8 +63,14 @@ def of_fit(result: Fitted, population: Population, ci_level: float) -> Record:
     quantities = result._quantities
     columns = quantities.parameter_columns(ci_level)
     rows, classes = np.array([entry[1:] for entry in quantities.entries]).T
-    columns["truth"], kept = true_values(result, population)[rows, classes], columns["note"] != "fixed"
-    return record(np.array(quantities.names)[kept], **{name: column[kept] for name, column in columns.items()})
+    truth = true_values(result._estimate.spec, population, getattr(result, "level", "") == "groups")
+    return of_parameters(record(quantities.names, truth=truth[rows, classes], **columns))
+
+
+def of_parameters(every: Record) -> Record:
+    """Without those that are fixed."""
+    kept = every["note"] != "fixed"
+    return {name: column[kept] for name, column in every.items()}
 
 
 def of_returned(value: Any, population: Population, ci_level: float) -> Record:

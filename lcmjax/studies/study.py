@@ -13,7 +13,8 @@ import pandas as pd
 
 from lcmjax.data.columns import show
 from lcmjax.engine.checkpoint import Checkpoint
-from lcmjax.engine.devices import find_device
+from lcmjax.engine.devices import Devices, find_device
+from lcmjax.engine.overlap import overlapped
 from lcmjax.engine.progress import Progress
 from lcmjax.errors import check_count, warn
 from lcmjax.inference.uncertainty import check_level
@@ -97,7 +98,8 @@ class Study:
         replicates, seed = check_count("replicates", replicates), check_count("seed", seed, 0)
         check_level(ci_level)
         if executor is None:
-            find_device(device)
+            here = find_device(device)
+            device = device if isinstance(device, Devices) else here
         elif not isinstance(executor, Executor):
             raise TypeError("executor must be a concurrent.futures executor. For Dask, use client.get_executor().")
         batches = {
@@ -179,7 +181,7 @@ def _cut(replicates: int, size: int) -> list[range]:
 def _execute(batches: Mapping[Any, Batch], executor: Executor | None) -> Iterator[tuple[Any, Record]]:
     """In the order in which they finish."""
     if executor is None:
-        yield from ((job, batch.run()) for job, batch in batches.items())
+        yield from zip(batches, _run_here(list(batches.values())), strict=True)
         return
     futures = {executor.submit(Batch.run, batch): job for job, batch in batches.items()}
     try:
@@ -187,3 +189,13 @@ def _execute(batches: Mapping[Any, Batch], executor: Executor | None) -> Iterato
     finally:
         for future in futures:
             future.cancel()
+
+
+def _run_here(batches: list[Batch]) -> Iterator[Record]:
+    """The user's functions, which draw and conclude, stay in the calling thread."""
+    if any(isinstance(batch.device, Devices) for batch in batches):  # Every host must make its calls in one order.
+        yield from map(Batch.run, batches)
+        return
+    drawn = ((batch, batch.draw()) for batch in batches)
+    with closing(overlapped(lambda pair: (*pair, pair[0].estimate(pair[1])), drawn)) as estimated:
+        yield from (batch.conclude(data, found) for batch, data, found in estimated)

@@ -13,9 +13,7 @@ from lcmjax.inference.analysis import Analysis
 from lcmjax.models.transition import LTA
 from lcmjax.results.alignment import belongs, closest, free_variables, pair_rows
 from lcmjax.results.fit import Fit
-from lcmjax.results.fitted import Fitted
 from lcmjax.results.labels import is_uneven
-from lcmjax.results.two_level import TwoLevelFit
 from lcmjax.spec.permutation import permutation
 from lcmjax.spec.spec import Spec, mean_over_rows
 from lcmjax.studies.population import Population
@@ -29,8 +27,8 @@ def align(fit: Fit, population: Population) -> Fit:
     if len(free_variables(spec)) > 1 and fit._slot_classes() == true._slot_classes():
         fit = _align_variables(fit, true)
     fit = fit if is_uneven(spec) else fit.align(true)
-    is_nested = isinstance(fit, TwoLevelFit) and fit.classes == true.classes
-    return _align_groups(fit, true) if is_nested and _group_classes(fit) == _group_classes(true) else fit
+    is_nested = spec.group_classes and spec.group_classes == true._estimate.spec.group_classes
+    return _align_groups(fit, true) if is_nested and fit.classes == true.classes else fit
 
 
 def _align_variables(fit: Fit, true: Fit) -> Fit:
@@ -72,19 +70,14 @@ def _member_shares(fit: Fit) -> np.ndarray:
     return mean_over_rows(chances, sample.weights).T
 
 
-def _group_classes(fit: Fitted) -> int | None:
-    return fit.group_classes if isinstance(fit, TwoLevelFit) else None
-
-
-def true_values(result: Fitted, population: Population) -> Values:
+def true_values(spec: Spec, population: Population, of_groups: bool = False) -> Values:
     """NaN where the population has no such parameter, or several different ones."""
-    spec, true = result._estimate.spec, population._fit
-    values, of_groups = np.full(spec.table.group.shape, np.nan), getattr(result, "level", "") == "groups"
-    sizes, true_sizes = result._slot_classes(), [_group_classes(true)] if of_groups else true._slot_classes()
+    true, values = population._fit._estimate.spec, np.full(spec.table.group.shape, np.nan)
+    sizes, true_sizes = spec.slot_classes, [true.group_classes] if of_groups else true.slot_classes
     if sizes != true_sizes and len({*sizes, *true_sizes}) > 1:
         return values
     known, items = defaultdict(list), _wide_items(population.model)
-    for (cell, meaning), own in zip(_meanings(true._estimate.spec, items), true._values, strict=True):
+    for (cell, meaning), own in zip(_meanings(true, items), population._fit._values, strict=True):
         if cell.level == "group" or not of_groups:
             known[_as_people(cell) if of_groups else meaning].append((cell, np.resize(own, spec.classes)))
     waves = [wave.label for wave in getattr(population.model, "waves", ())] or [None]
@@ -94,7 +87,7 @@ def true_values(result: Fitted, population: Population) -> Values:
         cell = named if only_wave is None else replace(named, wave=only_wave)
         if row < spec.bounds[len(spec.priors)] and cell.wave is None and len(sizes) != len(true_sizes):
             continue
-        if cell.level != "class" and _group_classes(result) != _group_classes(true):
+        if cell.level != "class" and spec.group_classes != true.group_classes:
             continue
         found = np.array([own for other, own in known[meaning] if _overlap(cell, other)])[..., : cell.limit]
         is_marginal = cell.kind == "share" and (cell.origin, cell.group) == (None, None) and cell.wave in waves

@@ -32,6 +32,8 @@ class IndependentNormal(Continuous):
     complete: bool = eqx.field(static=True, default=False)
     """With no cell missing, one "seen" feature serves all items."""
 
+    reads_predictors = False
+
     def cells(self) -> list[Cell]:
         variances = [
             Cell("var", str(item), item, domain="positive", shared=self.equal_variances) for item in self.items

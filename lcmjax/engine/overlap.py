@@ -1,0 +1,68 @@
+"""Runs one piece of work's Python while another waits for compiled code.
+
+The pieces take turns, and hand over only when they wait. Left to the interpreter's lock, they would change places at
+nearly every NumPy call, which costs more than the overlap gains.
+"""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from typing import Any
+
+_AT_ONCE = 2
+_thread = threading.local()
+
+
+def overlapped(work: Callable[[Any], Any], items: Iterable[Any]) -> Generator[Any, None, None]:
+    """The results in order. The first runs alone, so that only one thread compiles. `items` is read in this thread."""
+    turn, stop, running = threading.Lock(), threading.Event(), deque[Future]()
+    executor = ThreadPoolExecutor(_AT_ONCE, "lcmjax")
+
+    def task(item: Any) -> Any:
+        _thread.turn, _thread.stop = turn, stop
+        with turn:
+            return work(item)
+
+    try:
+        remaining, is_first = iter(items), True
+        while True:
+            with turn:
+                item = next(remaining, None)
+            if item is None:
+                break
+            running.append(executor.submit(task, item))
+            if is_first or len(running) > _AT_ONCE:
+                yield running.popleft().result()
+            is_first = False
+        yield from (future.result() for future in running)
+    finally:
+        stop.set()
+        executor.shutdown(wait=False, cancel_futures=True)
+
+
+def finished(futures: Sequence[Future], timeout: float | None = None) -> bool:
+    """Waits for them."""
+    with _out_of_turn():
+        return not wait(futures, timeout).not_done
+
+
+def result(future: Future) -> Any:
+    if not future.done():
+        finished([future])
+    return future.result()
+
+
+@contextmanager
+def _out_of_turn() -> Iterator[None]:
+    if not hasattr(_thread, "turn"):
+        yield
+        return
+    _thread.turn.release()
+    try:
+        yield
+    finally:
+        _thread.turn.acquire()
+    if _thread.stop.is_set():  # As after a Ctrl-C.
+        raise CancelledError

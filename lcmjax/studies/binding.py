@@ -1,0 +1,73 @@
+"""Binds a model to the data of many replicates."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool
+
+from lcmjax.data.missing_codes import ALL_REAL
+from lcmjax.data.survey import SurveyColumns
+from lcmjax.errors import DataError
+from lcmjax.models.base import Model
+from lcmjax.models.mixture import Mixture
+from lcmjax.models.transition import LTA
+from lcmjax.spec.sample import Sample
+from lcmjax.spec.spec import Spec
+from lcmjax.studies.records import attempt_each
+
+
+class Replicates:
+    """Data that have the same columns and number of people."""
+
+    def __init__(self, frames: Sequence[pd.DataFrame]) -> None:
+        self.frames = frames
+
+    @cached_property
+    def pooled(self) -> pd.DataFrame:
+        """One after the other, since pandas takes nearly as long over one as over all."""
+        return pd.concat(self.frames)
+
+    def bind(self, model: Model, design: SurveyColumns) -> list[Any]:
+        """For each, the bound spec and the sample, or the failure. They share their scales."""
+        template: dict[tuple, Any] = {}
+        found: dict[int, tuple[Spec, Sample]] = {}
+        is_wide = isinstance(model, Mixture) or (isinstance(model, LTA) and model.id is None)
+        if is_wide and not (model._roles.covariates or design.named() or model.grouping.column is not None):
+            with suppress(DataError):
+                found = self._bind_together(model, template)
+
+        def bind(number: int) -> tuple[Spec, Sample]:
+            return found.get(number) or model._bind(self.frames[number], design, ALL_REAL, template)
+
+        return attempt_each(bind, range(len(self.frames)))
+
+    def _bind_together(self, model: Model, template: dict[tuple, Any]) -> dict[int, tuple[Spec, Sample]]:
+        """Those whose own spec would be that of all."""
+        spec, sample = model._bind(self.pooled, SurveyColumns(), ALL_REAL, template)
+        if spec.book is None or not spec.book.serves_others(template):
+            return {}
+        used = sample.selection.used.reshape(len(self.frames), -1)
+        ends, varied = used.sum(1).cumsum(), self._are_varied(model, spec)
+        return {
+            number: (spec, sample.subset(slice(end - used[number].sum(), end), self.frames[number].index, used[number]))
+            for number, end in enumerate(ends)
+            if varied[number]
+        }
+
+    def _are_varied(self, model: Model, spec: Spec) -> Bool[np.ndarray, " replicate"]:
+        """Whether each has every level of the categorical items, and two answers to the others."""
+        categorical = {item for family in spec.families for item in family.categories() or ()}
+        varied = np.ones(len(self.frames), bool)
+        for item in model._roles.items:
+            column = self.pooled[item]
+            if item in categorical:
+                codes, levels = pd.factorize(column)
+                for code in range(len(levels)):
+                    varied &= (codes == code).reshape(len(varied), -1).any(1)
+            else:
+                varied &= column.notna().to_numpy().reshape(len(varied), -1).sum(1) > 1
+        return varied
