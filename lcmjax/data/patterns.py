@@ -32,10 +32,19 @@ def distinct_rows(
         key, span = key * size + rank, span * size
         if size == len(key) and column.dtype.kind == "f":
             break  # This column alone tells all rows apart.
-    found, pattern = np.unique(key, return_inverse=True)
+    pattern, found = renumber(key, span)
     example = np.empty(len(found), np.int64)
     example[pattern] = np.arange(len(key))
     return example, pattern
+
+
+def renumber(keys: Int[np.ndarray, " row"], span: int) -> tuple[Int[np.ndarray, " row"], Int[np.ndarray, " pattern"]]:
+    """The rank of each key, and the keys that occur. They are from 0 to below `span`."""
+    if span > 8 * len(keys):
+        found, ranks = np.unique(keys, return_inverse=True)
+        return ranks, found
+    occurs = np.bincount(keys, minlength=span) > 0
+    return (occurs.cumsum() - 1)[keys], np.flatnonzero(occurs)
 
 
 def pack_groups(

@@ -11,7 +11,7 @@ from jaxtyping import Bool, Float, Int
 
 from lcmjax.components.base import Component, Rows
 from lcmjax.data import columns
-from lcmjax.data.patterns import distinct_rows, pack_groups
+from lcmjax.data.patterns import distinct_rows, pack_groups, renumber
 from lcmjax.data.survey import Survey, SurveyColumns
 from lcmjax.errors import DataError
 
@@ -129,7 +129,7 @@ class Sample:
 
     def subset(self, people: slice, index: pd.Index, used: Bool[np.ndarray, " row"]) -> Self:
         """Some used rows of a simple sample without covariates, as the sample of a table with this index."""
-        frame, (patterns, pattern) = self.selection.frame.iloc[people], np.unique(self.pattern[people], return_inverse=True)
+        frame, (pattern, patterns) = self.selection.frame.iloc[people], renumber(self.pattern[people], len(self.weights))
         left_out = {reason: n for reason in self.selection.left_out if (n := len(used) - len(frame))}
         selection = replace(Selection.whole(frame, self.selection.roles), index=index, used=used, left_out=left_out)
         rows = tuple(own.take(patterns, axis=1) for own in self.rows)

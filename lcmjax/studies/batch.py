@@ -26,14 +26,10 @@ from lcmjax.results.fit import Fit
 from lcmjax.stepwise.run import Prepared, prepare
 from lcmjax.studies import records, truth
 from lcmjax.studies.analysis import Analysis
-from lcmjax.studies.binding import Replicates
+from lcmjax.studies.replicates import Replicates
 from lcmjax.studies.bulk import Bulk
 from lcmjax.studies.population import Population
 from lcmjax.studies.records import attempt_each
-
-def draw(population: Population, n: int, seed: int, number: int) -> pd.DataFrame:
-    return population._draw(np.random.default_rng([seed, number]), n)
-
 
 @dataclass(frozen=True)
 class Batch:
@@ -51,7 +47,7 @@ class Batch:
         return self.conclude(data, self.estimate(data))
 
     def draw(self) -> Replicates:
-        return Replicates([draw(self.population, self.n, self.seed, number) for number in self.numbers])
+        return Replicates(self.population, self.n, self.seed, self.numbers)
 
     def estimate(self, data: Replicates) -> list[list[Any]]:
         """For each analysis and replicate, the record or what `then` takes. It calls none of the user's functions."""
@@ -59,7 +55,7 @@ class Batch:
         found = []
         with closing(Workers(find_device(self.device))) as workers:
             for analysis in self.analyses.values():
-                model = (analysis.model or self.population.model)._for(data.frames[0])
+                model = (analysis.model or self.population.model)._for(data.frame(0))
                 key = model, analysis.settings, analysis.design
                 if analysis.classes is not None:
                     found.append(self._enumerate(model, analysis, data, workers))
@@ -70,13 +66,13 @@ class Batch:
                 if analysis.then is None:
                     found.append(self._record(analysis, fits, data, workers))
                 else:
-                    found.append(self._last_steps(analysis, fits, data.frames))
+                    found.append(self._last_steps(analysis, fits, data, range(len(data))))
         return found
 
     def conclude(self, data: Replicates, estimated: list[list[Any]]) -> records.Record:
         found = []
         for position, (analysis, outcomes) in enumerate(zip(self.analyses.values(), estimated, strict=True)):
-            outcomes = outcomes if analysis.then is None else self._apply(analysis.then, outcomes, data.frames)
+            outcomes = outcomes if analysis.then is None else self._apply(analysis.then, outcomes, data)
             for number, own in zip(self.numbers, outcomes, strict=True):
                 own = records.of_failure(own) if isinstance(own, Exception) else _with_truth(own, analysis.truth)
                 size = len(own["parameter"])
@@ -106,33 +102,33 @@ class Batch:
         elif bulk.fits:
             (number, fit), template = next(iter(bulk.fits.items())), dict[tuple, Any]()
             with suppress(*records.FAILURES):
-                found = bulk.of_steps(self._prepare(analysis, template, fit, data.frames[number]), template, data)
+                found = bulk.of_steps(self._prepare(analysis, template, data, fit, number), template, data)
         rest = [number for number in range(len(fits)) if number not in found]
-        results = self._last_steps(analysis, [fits[n] for n in rest], [data.frames[n] for n in rest])
+        results = self._last_steps(analysis, [fits[n] for n in rest], data, rest)
         slow = attempt_each(lambda own: records.of_fit(own, self.population, self.ci_level), results, workers=workers)
         found |= zip(rest, slow, strict=True)
         return [found[number] for number in range(len(fits))]
 
-    def _apply(self, then: Callable[..., Any], results: list[Any], data: Sequence[pd.DataFrame]) -> list[Any]:
+    def _apply(self, then: Callable[..., Any], results: list[Any], data: Replicates) -> list[Any]:
         takes_data = _positional_arguments(then) > 1
 
-        def apply(result: Any, own: pd.DataFrame) -> records.Record:
+        def apply(result: Any, place: int) -> records.Record:
             records.check_usable(result, thorough=False)
             return records.of_returned(
-                then(result, own.copy()) if takes_data else then(result), self.population, self.ci_level
+                then(result, data.frame(place)) if takes_data else then(result), self.population, self.ci_level
             )
 
-        return attempt_each(apply, results, data, failures=Exception)
+        return attempt_each(apply, results, range(len(data)), failures=Exception)
 
-    def _prepare(self, analysis: Analysis, template: dict[tuple, Any], fit: Fit, data: pd.DataFrame) -> Prepared:
+    def _prepare(self, analysis: Analysis, template: dict[tuple, Any], data: Replicates, fit: Fit, place: int) -> Prepared:
         records.check_usable(fit, thorough=False)
         options: dict[str, Any] = {"outcome": None, "covariates": None} | analysis.step
-        return prepare(template, fit, data, **options, not_missing=ALL_REAL, device=self.device, progress=False)
+        return prepare(template, fit, data.frame(place), **options, not_missing=ALL_REAL, device=self.device, progress=False)
 
-    def _last_steps(self, analysis: Analysis, fits: list[Any], data: Sequence[pd.DataFrame]) -> list[Any]:
+    def _last_steps(self, analysis: Analysis, fits: list[Any], data: Replicates, places: Sequence[int]) -> list[Any]:
         if not analysis.step:
             return fits
-        steps = attempt_each(partial(self._prepare, analysis, {}), fits, data)
+        steps = attempt_each(partial(self._prepare, analysis, {}, data), fits, places)
         sound = [own for own in steps if isinstance(own, Prepared)]
         found = iter(maximize_any([own.search for own in sound], sound[0].settings) if sound else ())
         return attempt_each(lambda own: own.finish(next(found)), steps)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -18,13 +18,21 @@ from lcmjax.models.transition import LTA
 from lcmjax.models.two_level import TwoLevel
 from lcmjax.results.fit import Fit
 from lcmjax.spec.names import entries
-from lcmjax.spec.simulate import simulate
+from lcmjax.spec.simulate import Columns, simulate
 from lcmjax.studies import gaps
 from lcmjax.studies.values import Levels, complete, stand_in
 
 Draw = Callable[[np.random.Generator, int], Any]
 OPTIONS = ("covariates", "group_size", "missing", "dropout")
 _TYPICAL_ROWS = 20_000
+
+
+class Drawn(NamedTuple):
+    """People who are not yet in a table, which takes longer to build than they take to draw."""
+
+    columns: Columns
+    rows: pd.Index
+    classes: np.ndarray
 
 
 class Population:
@@ -89,7 +97,8 @@ class Population:
 
     def simulate(self, n: int, *, seed: int) -> pd.DataFrame:
         """Draw `n` people, laid out as the model reads them. `latent_class` holds their true class."""
-        return self._draw(np.random.default_rng(check_count("seed", seed, 0)), check_count("n", n))
+        rng = np.random.default_rng(check_count("seed", seed, 0))
+        return self._laid_out(self._draw(rng, check_count("n", n)))
 
     def __repr__(self) -> str:
         return f"Population of {self.model!r}\n{self.values.round(3).to_string(header=False)}"
@@ -147,13 +156,15 @@ class Population:
         rows = [prior.encode(predictors) for prior in spec.priors]
         return spec.shares(self._fit._estimate.values, rows, np.ones(len(predictors)))
 
-    def _draw(self, rng: np.random.Generator, n: int) -> pd.DataFrame:
-        estimate = self._fit._estimate
-        predictors = self._predictors(rng, n)
+    def _draw(self, rng: np.random.Generator, n: int) -> Drawn:
+        estimate, predictors = self._fit._estimate, self._predictors(rng, n)
         columns, classes = simulate(estimate.spec, estimate.values, predictors, rng)
         if self.missing or self.dropout:
             columns = gaps.blank(pd.DataFrame(columns, predictors.index), self.model, self.missing, self.dropout, rng)
-        return self._fit._simulated(columns, predictors.index, classes)
+        return Drawn(columns, predictors.index, classes)
+
+    def _laid_out(self, drawn: Drawn) -> pd.DataFrame:
+        return self._fit._simulated(dict(drawn.columns), drawn.rows, drawn.classes)
 
     def _predictors(self, rng: np.random.Generator, n: int) -> pd.DataFrame:
         if self._draws_own_rows:

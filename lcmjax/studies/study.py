@@ -19,12 +19,13 @@ from lcmjax.engine.progress import Progress
 from lcmjax.errors import check_count, warn
 from lcmjax.inference.uncertainty import check_level
 from lcmjax.studies.analysis import Analysis
-from lcmjax.studies.batch import Batch, draw
+from lcmjax.studies.batch import Batch
+from lcmjax.studies.replicates import Replicates
 from lcmjax.studies.population import OPTIONS, Population
 from lcmjax.studies.records import NUMBERS, Record
 from lcmjax.studies.result import COLUMNS, StudyResult
 
-_BATCH = 50
+_BATCH = 100
 _BATCH_ROWS = 500_000
 """A batch holds up to so many replicates and people. Its size depends on nothing else, so neither do the results."""
 
@@ -125,7 +126,7 @@ class Study:
         if check_count("condition", condition, 0) >= len(self._sizes):
             raise ValueError(f"There are {len(self._sizes)} conditions, numbered from 0. See conditions.")
         number, seed = check_count("replicate", replicate), check_count("seed", seed, 0)
-        return draw(self._populations[condition], self._sizes[condition], seed, number)
+        return Replicates(self._populations[condition], self._sizes[condition], seed, [number]).frame(0)
 
     def _warn(self, table: pd.DataFrame, replicates: int) -> None:
         if len(reasons := table["failure"][table["failure"] != ""]):

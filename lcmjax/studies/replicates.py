@@ -1,6 +1,6 @@
-"""Binds a model to the data of many replicates."""
+"""The data of a batch of replicates, and a model bound to each."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -17,43 +17,55 @@ from lcmjax.models.mixture import Mixture
 from lcmjax.models.transition import LTA
 from lcmjax.spec.sample import Sample
 from lcmjax.spec.spec import Spec
+from lcmjax.studies.population import Drawn, Population
 from lcmjax.studies.records import attempt_each
 
 
 class Replicates:
-    """Data that have the same columns and number of people."""
+    def __init__(self, population: Population, n: int, seed: int, numbers: Iterable[int]) -> None:
+        self._population = population
+        self._drawn = [population._draw(np.random.default_rng([seed, number]), n) for number in numbers]
 
-    def __init__(self, frames: Sequence[pd.DataFrame]) -> None:
-        self.frames = frames
+    def __len__(self) -> int:
+        return len(self._drawn)
+
+    @property
+    def are_wide(self) -> bool:
+        return getattr(self._population.model, "id", None) is None
+
+    def frame(self, place: int) -> pd.DataFrame:
+        """A new table of one replicate."""
+        return self._population._laid_out(self._drawn[place]).copy()
 
     @cached_property
     def pooled(self) -> pd.DataFrame:
-        """One after the other, since pandas takes nearly as long over one as over all."""
-        return pd.concat(self.frames)
+        """Wide data one after the other, since pandas takes nearly as long over one as over all."""
+        columns, (first, *others), classes = zip(*self._drawn, strict=True)
+        joined = {name: _joined([own[name] for own in columns]) for name in columns[0]}
+        return self._population._laid_out(Drawn(joined, first.append(others), np.hstack(classes)))
 
     def bind(self, model: Model, design: SurveyColumns) -> list[Any]:
         """For each, the bound spec and the sample, or the failure. They share their scales."""
         template: dict[tuple, Any] = {}
         found: dict[int, tuple[Spec, Sample]] = {}
-        is_wide = isinstance(model, Mixture) or (isinstance(model, LTA) and model.id is None)
-        if is_wide and not (model._roles.covariates or design.named() or model.grouping.column is not None):
+        if self.are_wide and isinstance(model, Mixture | LTA) and not (model._roles.covariates or design.named() or model.grouping.column is not None):
             with suppress(DataError):
                 found = self._bind_together(model, template)
 
         def bind(number: int) -> tuple[Spec, Sample]:
-            return found.get(number) or model._bind(self.frames[number], design, ALL_REAL, template)
+            return found.get(number) or model._bind(self.frame(number), design, ALL_REAL, template)
 
-        return attempt_each(bind, range(len(self.frames)))
+        return attempt_each(bind, range(len(self)))
 
     def _bind_together(self, model: Model, template: dict[tuple, Any]) -> dict[int, tuple[Spec, Sample]]:
         """Those whose own spec would be that of all."""
         spec, sample = model._bind(self.pooled, SurveyColumns(), ALL_REAL, template)
         if spec.book is None or not spec.book.serves_others(template):
             return {}
-        used = sample.selection.used.reshape(len(self.frames), -1)
+        used = sample.selection.used.reshape(len(self), -1)
         ends, varied = used.sum(1).cumsum(), self._are_varied(model, spec)
         return {
-            number: (spec, sample.subset(slice(end - used[number].sum(), end), self.frames[number].index, used[number]))
+            number: (spec, sample.subset(slice(end - used[number].sum(), end), self._drawn[number].rows, used[number]))
             for number, end in enumerate(ends)
             if varied[number]
         }
@@ -61,7 +73,7 @@ class Replicates:
     def _are_varied(self, model: Model, spec: Spec) -> Bool[np.ndarray, " replicate"]:
         """Whether each has every level of the categorical items, and two answers to the others."""
         categorical = {item for family in spec.families for item in family.categories() or ()}
-        varied = np.ones(len(self.frames), bool)
+        varied = np.ones(len(self), bool)
         for item in model._roles.items:
             column = self.pooled[item]
             if item in categorical:
@@ -71,3 +83,9 @@ class Replicates:
             else:
                 varied &= column.notna().to_numpy().reshape(len(varied), -1).sum(1) > 1
         return varied
+
+
+def _joined(parts: list[Any]) -> Any:
+    if all(isinstance(part, np.ndarray) for part in parts):
+        return np.concatenate(parts)
+    return pd.concat(map(pd.Series, parts)).array
