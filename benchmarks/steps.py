@@ -13,9 +13,9 @@ from benchmarks import inputs
 from lcmjax.data.survey import SurveyColumns
 from lcmjax.engine import em, lanes
 from lcmjax.engine.devices import arrange
-from lcmjax.engine.objective import Data, Objective
+from lcmjax.engine.objective import Objective
+from lcmjax.engine.pool import Source, Workers, place_data
 from lcmjax.engine.starts import RANDOM, Starts
-from lcmjax_kernels import make_blocks
 
 STEPS = 6
 
@@ -35,8 +35,7 @@ def step_seconds(model, data):
     bound, sample = model._bind(data, SurveyColumns(), ())
     spec = model._sized(bound)
     layout, _ = arrange([spec], [sample], "cpu")
-    blocks = make_blocks(partial(spec.features, sample.rows), sample.weights, layout.block)
-    data = Data(blocks, blocks, sample.weights.sum())
+    (data,) = place_data(Workers(jax.devices("cpu")[0]), [Source(spec, sample)], layout.block)
     objective = jax.device_put(Objective(spec.traced(), data, None, np.bool_(False), em.plan(spec)))
     state = lanes.idle_lanes(em, objective, layout.lanes)
     state.values[:] = Starts(spec, sample, 0).unsplit(np.full(layout.lanes, RANDOM))

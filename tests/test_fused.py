@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import lcmjax as lj
-from lcmjax_kernels import class_posterior, make_blocks
+from lcmjax_kernels import Table, class_posterior, make_blocks
 from lcmjax_kernels.fused import fused_pass
 
 DEVICE = jax.local_devices()[0]
@@ -28,7 +28,7 @@ def test_the_kernel_is_as_accurate_as_float32(dtype, count, starts, rows, block)
     features, weights = rng.uniform(0, 2, (count, rows)).astype(dtype), rng.random(rows, np.float32)
     coefficients = rng.normal(size=(starts, count, 3)).astype(np.float32) / count**0.5
     coefficients[0, 0, 2], features[0] = -1e30, 1  # A padded class.
-    blocks = make_blocks(lambda chosen: features[:, chosen], weights, block)
+    (blocks,) = make_blocks([Table(lambda chosen: features[:, chosen], weights)], block)
     with jax.enable_x64(True):
         fused = jax.vmap(partial(fused_pass, interpret=DEVICE.platform == "cpu"), (0, None))
         found = jax.device_get(jax.jit(fused)(coefficients, blocks))

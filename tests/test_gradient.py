@@ -10,7 +10,7 @@ from lcmjax.engine import em
 from lcmjax.engine.lanes import RUNNING, Point
 from lcmjax.engine.objective import Data, Objective
 from lcmjax.engine.starts import RANDOM, ROWS, Starts
-from lcmjax_kernels import make_blocks
+from lcmjax_kernels import Table, make_blocks
 
 
 @pytest.mark.parametrize("name", ["mixed", "regressions", "factor"])
@@ -25,7 +25,7 @@ def climb(fit, walk):
     """`walk(objective, values, active)` in float64, from each of 40 seeded starts."""
     spec, sample = fit._estimate.spec, fit._estimate.sample
     starts = Starts(spec, sample, seed=5).unsplit(np.tile([RANDOM, ROWS], 20))
-    blocks = make_blocks(partial(spec.features, sample.rows), sample.weights, 128)
+    (blocks,) = make_blocks([Table(partial(spec.features, sample.rows), sample.weights)], 128)
     objective = Objective(spec.traced(), Data(blocks, blocks, sample.weights.sum()), None, np.True_, em.plan(spec))
     with jax.enable_x64(True):
         run = jax.jit(walk)

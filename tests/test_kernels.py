@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import special
 
-from lcmjax_kernels import class_posterior, invert, make_blocks, solve, sum_blocks, unbatched
+from lcmjax_kernels import Table, class_posterior, invert, make_blocks, solve, sum_blocks, unbatched
 
 BACKENDS = pytest.mark.parametrize("array", [np.asarray, jnp.asarray], ids=["numpy", "jax"])
 
@@ -84,5 +84,6 @@ def test_the_posterior_survives_very_small_densities():
 @pytest.mark.parametrize("rows", [1, 64, 5001])
 def test_blocks_count_every_row_once(rows):
     x, weights = np.random.default_rng(0).uniform(1, 2, (2, rows))
-    blocks = jax.device_put(make_blocks(lambda chosen: x[chosen], weights, 64))
-    assert sum_blocks(lambda x, w: jnp.log(x) @ w, blocks) == pytest.approx(np.log(x) @ weights, rel=1e-12)
+    tables = [Table(lambda chosen, power=power: x[None, chosen] ** power, weights) for power in (1, 2)]
+    sums = [sum_blocks(lambda x, w: jnp.log(x[0]) @ w, own) for own in jax.device_put(make_blocks(tables, 64))]
+    assert sums == pytest.approx(np.log(x) @ weights * np.array([1, 2]), rel=1e-12)

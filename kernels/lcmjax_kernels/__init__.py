@@ -1,12 +1,13 @@
 """Array code behind lcmjax. Nothing here knows about models, names or DataFrames."""
 
-from lcmjax_kernels.blocks import Blocks, make_blocks, sum_blocks
+from lcmjax_kernels.blocks import Blocks, Table, make_blocks, sum_blocks
 from lcmjax_kernels.chain import forward_backward, mix
 from lcmjax_kernels.linalg import invert, multiply, solve, unbatched
-from lcmjax_kernels.mixture import class_posterior, product
+from lcmjax_kernels.mixture import class_posterior, product, weighted_sums
 
 __all__ = [
     "Blocks",
+    "Table",
     "class_posterior",
     "forward_backward",
     "invert",
@@ -17,4 +18,5 @@ __all__ = [
     "solve",
     "sum_blocks",
     "unbatched",
+    "weighted_sums",
 ]

@@ -1,8 +1,9 @@
 """Rows cut into equal blocks, and sums over them that never hold more than one block's temporaries."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple, TypeVar, cast
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -19,34 +20,39 @@ class Blocks(NamedTuple):
     weights: Float[Array, "block row"]
     used: Int[Array, ""]
     """How many blocks hold data. The rest round the shape up and are never visited."""
-    first: Int[Array, ""] | None = None
+    first: Int[Array, ""] | int = 0
     """Where a sum begins, if the blocks before belong to other data."""
 
 
-def make_blocks(
-    arrays_of: Callable[[slice], PyTree[Shaped[np.ndarray, "... row"]]],
-    weights: Float[np.ndarray, " row"],
-    size: int,
-    fewest: int = 16,
-) -> Blocks:
-    """Blocks of `size` rows, computed a few at a time. The last is filled with weightless copies of a real row."""
-    rows = len(weights)
-    used = -(-rows // size)
+class Table(NamedTuple):
+    arrays_of: Callable[[slice], PyTree[Shaped[np.ndarray, "feature row"]]]
+    weights: Float[np.ndarray, " row"]
+
+
+def make_blocks(tables: Sequence[Table], size: int, fewest: int = 16) -> list[Blocks]:
+    """Blocks of `size` rows, computed a few at a time. The tables share their arrays, each with its own stretch.
+
+    A table's last block is filled with weightless copies of a real row.
+    """
+    ends = list(accumulate(-(-len(table.weights) // size) for table in tables))
     # Spare blocks let data of a similar size reuse a compiled program.
-    grain = max(fewest, 2 ** (used.bit_length() - 3))
-    capacity, together = -(-used // grain) * grain, max(1, 4096 // size)
+    grain = max(fewest, 2 ** (ends[-1].bit_length() - 3))
+    capacity, together = -(-ends[-1] // grain) * grain, max(1, 4096 // size)
 
     def fill(first: int, blocks: np.ndarray, array: np.ndarray) -> None:
-        if short := -array.shape[-1] % size:
-            array = np.concatenate([array, array[..., -1:].repeat(short, -1)], -1)
-        cut = np.moveaxis(array.reshape(*array.shape[:-1], -1, size), -2, 0)
-        blocks[first : first + len(cut)] = cut
+        whole, rest = divmod(array.shape[-1], size)
+        blocks[first : first + whole] = array[:, : whole * size].reshape(len(array), whole, size).swapaxes(0, 1)
+        if rest:
+            blocks[first + whole, :, :rest], blocks[first + whole, :, rest:] = array[:, -rest:], array[:, -1:]
 
-    arrays = jax.tree.map(lambda a: np.zeros((capacity, *a.shape[:-1], size), a.dtype), arrays_of(slice(1)))
-    for first in range(0, used, together):
-        jax.tree.map(partial(fill, first), arrays, arrays_of(slice(first * size, (first + together) * size)))
-    padded: Any = np.pad(weights, (0, capacity * size - rows)).reshape(capacity, size)
-    return Blocks(arrays, padded, cast(Array, np.int32(used)))
+    arrays = jax.tree.map(lambda a: np.zeros((capacity, len(a), size), a.dtype), tables[0].arrays_of(slice(1)))
+    weights: Any = np.zeros((capacity, size))
+    spans: list[Any] = list(pairwise(np.array([0, *ends], np.int32)))
+    for table, (first, end) in zip(tables, spans, strict=True):
+        weights.ravel()[first * size :][: len(table.weights)] = table.weights
+        for own in range(0, end - first, together):
+            jax.tree.map(partial(fill, first + own), arrays, table.arrays_of(slice(own * size, (own + together) * size)))
+    return [Blocks(arrays, weights, end, first) for first, end in spans]
 
 
 def sum_blocks(function: Callable[[Any, Array], Sums], blocks: Blocks) -> Sums:
@@ -59,5 +65,5 @@ def sum_blocks(function: Callable[[Any, Array], Sums], blocks: Blocks) -> Sums:
 
     one_block = jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape[1:], a.dtype), blocks[:2])
     zeros = jax.tree.map(lambda s: jnp.zeros(s.shape, jnp.float64), jax.eval_shape(function, *one_block))
-    first = jnp.uint32(0 if blocks.first is None else blocks.first)
+    first = jnp.uint32(blocks.first)
     return jax.lax.fori_loop(first, blocks.used.astype(jnp.uint32), add, zeros)

@@ -29,3 +29,8 @@ def class_posterior(
     odds = xp.exp(log_joint - top)
     total = odds.sum(0)
     return top + xp.log(total), odds * (weights / total)
+
+
+def weighted_sums(features: Float[Any, "feature row"], people: Float[Any, "cls row"]) -> Float[Any, "feature cls"]:
+    """XLA transposes the second operand of a product, which for many starts is cheaper for a few features."""
+    return product(people, features).T if len(features) <= 32 else product(features, people)

@@ -141,6 +141,10 @@ class Component(Module):
     def log_density(self, coefficients: Coefficients, features: Features) -> ByClass:
         return product(coefficients.T, features.T)
 
+    def statistics(self, features: Features, posterior: ByClass) -> Coefficients | None:
+        """The gradient of the weighted log-density in the coefficients, if there is a faster way than autodiff."""
+        return None
+
     def maximize(self, stats: Coefficients, values: Values) -> Values:
         """The M step. `stats` is the gradient of the log-likelihood in the coefficients.
 

@@ -113,7 +113,7 @@ class Layout(NamedTuple):
             # Many gaps have large temporaries, which should stay in the cache.
             block, lanes = (608, 4) if features < 2000 else (256, 2)
             # Fewer lanes for the finalists take a second compilation, which only many rows repay.
-            return cls(block, lanes, 2 if rows > MANY_ROWS else lanes, max(1, min(4, 10**7 // cost)), False)
+            return cls(block, lanes, 1 if rows > MANY_ROWS else lanes, max(1, min(4, 10**7 // cost)), False)
         return cls(320, 8, 8, 16, True)
 
     @property
@@ -140,7 +140,7 @@ def arrange(specs: Sequence[Spec], samples: Sequence[Sample], platform: str) -> 
     layout = Layout.choose(platform, len(sample.weights), cost, sample.block)
     # The loop over waves keeps the temporaries of every wave.
     if platform == "cpu" and specs[0].structure.slots > UNROLLED and not layout.pad_classes:
-        layout = layout._replace(block=256, lanes=4, finishing_lanes=2 if len(sample.weights) > MANY_ROWS else 4)
+        layout = layout._replace(block=256, lanes=4, finishing_lanes=1 if len(sample.weights) > MANY_ROWS else 4)
     return layout, layout.widths([spec.classes for spec in specs], pad=specs[0].can_pad)
 
 

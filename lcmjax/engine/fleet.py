@@ -24,6 +24,7 @@ from lcmjax.engine.sharded import AXES, BY_BLOCK, BY_CREW, EVERYWHERE, Piece, Pr
 from lcmjax.spec.sample import Sample
 from lcmjax.spec.spec import Spec
 from lcmjax.structures.base import Single
+from lcmjax_kernels import make_blocks
 
 
 class Fleet:
@@ -112,7 +113,7 @@ class _Store:
 
     def __init__(self, mesh: Mesh, sources: list[Source], batch: Batch) -> None:
         self._mesh, self._size = mesh, batch.blocks * mesh.shape["rows"]
-        self._blocks = [source.blocks(batch.block) for source in sources]
+        self._blocks = [make_blocks([source.table], batch.block)[0] for source in sources]
         self._n = np.array([source.sample.weights.sum() for source in sources])
         self._held: dict[tuple[int, ...], Piece] = {}
         self.pieces = -(-max(int(blocks.used) for blocks in self._blocks) // self._size)

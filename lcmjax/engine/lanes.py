@@ -99,8 +99,10 @@ def program(function: Callable[..., Any], thorough: bool) -> Any:
     The `thorough` compiler is slower. It speeds up a step of one product and one softmax by a third, and little else.
     """
     # XLA stops at 256-bit vectors unless asked, which leaves a tenth of the speed of an AVX-512 core unused.
-    options = {"xla_cpu_prefer_vector_width": 512} | ({} if thorough else QUICK_TO_COMPILE)
-    import os; options |= eval(os.environ.get("OPT","{}"))
+    options: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512, "xla_cpu_multi_thread_eigen": False}
+    options |= {} if thorough else QUICK_TO_COMPILE
+    if jax.__version_info__[:2] == (0, 10):  # Its library is slower than its own code at reducing over a few classes.
+        options["xla_cpu_experimental_ynn_fusion_type"] = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
     return jax.jit(function, static_argnums=0, compiler_options=options)
 
 

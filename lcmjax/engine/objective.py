@@ -11,7 +11,7 @@ from lcmjax.arrays import AnyArray, Module, cast_all
 from lcmjax.components.base import Coefficients, Curvature, Values
 from lcmjax.spec.spec import Spec
 from lcmjax.structures.priors import NEVER
-from lcmjax_kernels import Blocks, product, sum_blocks
+from lcmjax_kernels import Blocks, sum_blocks, weighted_sums
 
 
 class Expectation(NamedTuple):
@@ -103,9 +103,11 @@ class Objective(Module):
                 imaginary = imaginary_people(potentials, self.prior, self.n, active, weights)
                 log_prior = sum(jax.tree.leaves(jax.tree.map(lambda a, b: (a * b).sum(), imaginary, potentials)))
                 counts = jax.tree.map(jnp.add, counts, imaginary)
-            linear = None if features[0] is None else product(features[0], counts[0])
-            terms = zip(spec.nonlinear, rounded[1:], features[1:], counts[1:], strict=True)
-            curvatures = [component.curvature(own, rows, people) for component, own, rows, people in terms]
-            return (logliks * weights).sum(), log_prior, [linear, *pull_back(counts)[0]], curvatures
+            stats, curvatures = [None if features[0] is None else weighted_sums(features[0], counts[0])], []
+            terms = zip(spec.nonlinear, rounded[1:], features[1:], counts[1:], pull_back(counts)[0], strict=True)
+            for component, own, rows, people, gradient in terms:
+                stats.append(gradient if (quicker := component.statistics(rows, people)) is None else quicker)
+                curvatures.append(component.curvature(own, rows, people))
+            return (logliks * weights).sum(), log_prior, stats, curvatures
 
         return sum_blocks(one_block, self.data.rounded if dtype == jnp.float32 else self.data.exact)

@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 _AT_ONCE = 2
@@ -16,7 +17,7 @@ _thread = threading.local()
 
 
 def overlapped(work: Callable[[Any], Any], items: Iterable[Any]) -> Generator[Any, None, None]:
-    """The results in order. The first runs alone, so that only one thread compiles. `items` is read in this thread."""
+    """The results in order. `items` is read in this thread."""
     turn, stop, running = threading.Lock(), threading.Event(), deque[Future]()
     executor = ThreadPoolExecutor(_AT_ONCE, "lcmjax")
 
@@ -25,17 +26,15 @@ def overlapped(work: Callable[[Any], Any], items: Iterable[Any]) -> Generator[An
         with turn:
             return work(item)
 
+    def take_next(remaining: Iterator[Any]) -> Any:
+        with turn:
+            return next(remaining, None)
+
     try:
-        remaining, is_first = iter(items), True
-        while True:
-            with turn:
-                item = next(remaining, None)
-            if item is None:
-                break
+        for item in iter(partial(take_next, iter(items)), None):
             running.append(executor.submit(task, item))
-            if is_first or len(running) > _AT_ONCE:
+            if len(running) > _AT_ONCE:
                 yield running.popleft().result()
-            is_first = False
         yield from (future.result() for future in running)
     finally:
         stop.set()

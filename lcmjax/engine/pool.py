@@ -18,7 +18,7 @@ from lcmjax.engine.objective import Data, Objective
 from lcmjax.engine.overlap import finished, result
 from lcmjax.spec.sample import Sample
 from lcmjax.spec.spec import Spec
-from lcmjax_kernels import Blocks, make_blocks
+from lcmjax_kernels import Blocks, Table, make_blocks
 
 _thread = threading.local()
 
@@ -29,8 +29,9 @@ class Source(NamedTuple):
     spec: Spec
     sample: Sample
 
-    def blocks(self, size: int) -> Blocks:
-        return make_blocks(partial(self.spec.features, self.sample.rows), self.sample.weights, size)
+    @property
+    def table(self) -> Table:
+        return Table(partial(self.spec.features, self.sample.rows), self.sample.weights)
 
 
 class Jobs(NamedTuple):
@@ -106,17 +107,23 @@ class Cores:
 
     def __init__(self, workers: Workers, layout: Layout, sources: Sequence[Source]) -> None:
         self._workers, self._layout = workers, layout
-        self.datasets = [place_data(workers, source.blocks(layout.block)) for source in sources]
+        self.datasets = workers.place(place_data(workers, sources, layout.block))
 
     def pool(self, algorithm: Algorithm, objective: Objective, finishing: bool) -> Run:
         lanes = self._layout.finishing_lanes if finishing else self._layout.lanes
         return Pool(self._workers, algorithm, objective, self.datasets, lanes, self._layout.steps_per_call).run
 
 
-def place_data(workers: Workers, blocks: Blocks) -> Data:
-    rounded = jax.tree.map(lambda array: array.astype(np.float32) if array.dtype == float else None, blocks)
-    exact, rounded, n = workers.place((blocks, rounded, blocks.weights.sum()))
-    return Data(exact, jax.tree.map(lambda a, b: a if b is None else b, exact, rounded), n)
+def place_data(workers: Workers, sources: Sequence[Source], block: int, fewest: int = 16) -> list[Data]:
+    """They share their arrays, and so one compiled program."""
+    each = make_blocks([source.table for source in sources], block, fewest)
+    rounded = jax.tree.map(lambda array: array.astype(np.float32) if array.dtype == float else None, each[0][:2])
+    exact, rounded = workers.place((each[0][:2], rounded))
+    rounded = jax.tree.map(lambda a, b: a if b is None else b, exact, rounded)
+    return [
+        Data(Blocks(*exact, *own[2:]), Blocks(*rounded, *own[2:]), source.sample.weights.sum())
+        for own, source in zip(each, sources, strict=True)
+    ]
 
 
 def prepare_lanes(
@@ -126,7 +133,7 @@ def prepare_lanes(
     values, gauges, memory = idle_lanes(algorithm, objective, count)
     objective, memory = workers.place((objective, memory))
     lanes = Lanes(values, gauges, memory)
-    with _compiling(id(algorithm), count, objective.spec.classes):
+    with compiling(id(algorithm), count, objective.spec.classes):
         work(algorithm, objective, lanes, last(lanes))
     return objective, lanes
 
@@ -140,7 +147,7 @@ class Pool:
         self._datasets = data
         self._workers, self._algorithm, self._lanes, self._steps = workers, algorithm, lanes, np.int32(steps)
         objective = objective.changed(data=data[0])
-        is_large = objective.spec.is_single and data[0].exact.weights.size > MANY_ROWS
+        is_large = objective.spec.is_single and int(data[0].exact.used) * data[0].exact.weights.shape[1] > MANY_ROWS
         self._advance = program(advance, thorough=is_large or objective.is_plain)
         self._ready = workers.submit(prepare_lanes, workers, self._advance, algorithm, objective, lanes, lambda _: self._steps)
 
@@ -203,7 +210,7 @@ def collect(futures: list[Future], outcomes: Outcomes, watch: Watch) -> Outcomes
 
 
 @cache
-def _compiling(*program_key: Hashable) -> threading.Lock:
+def compiling(*program_key: Hashable) -> threading.Lock:
     """JAX would compile a program once for each thread that asks for it in the meantime."""
     return threading.Lock()
 

@@ -18,7 +18,6 @@ from lcmjax.arrays import AnyArray, take
 from lcmjax.engine.lanes import BUDGET, CLASSES, RUNNING, STATUS, Algorithm, Lanes, fresh_gauges, program, step_lane
 from lcmjax.engine.objective import Data, Objective
 from lcmjax.engine.pool import Jobs, Outcomes, Run, Source, Watch, Workers, collect, place_data, prepare_lanes, queues
-from lcmjax_kernels import make_blocks
 
 _PLACES = 256
 """The most jobs in a call."""
@@ -39,18 +38,10 @@ class Queued:
     def __init__(self, workers: Workers, sources: Sequence[Source], starts: int) -> None:
         """`starts` is how many a dataset has at one time."""
         self._workers, self._lanes = workers, 4 if starts <= 32 else 8
-        counts = np.array([len(source.sample.weights) for source in sources])
-        block = max(source.sample.block or 0 for source in sources) or _even_block(counts.max())
-        ends = (-(-counts // block)).cumsum()
-        firsts = np.r_[0, ends[:-1]]
-        self._datasets = np.c_[firsts, ends, [source.sample.weights.sum() for source in sources]]
-        features, weights = [], np.zeros(block * ends[-1])
-        for (spec, sample), first, end, count in zip(sources, block * firsts, block * ends, counts, strict=True):
-            features.append(spec.features(sample.rows, np.minimum(np.arange(end - first), count - 1)))
-            weights[first : first + count] = sample.weights
-        joined = jax.tree.map(lambda *own: np.concatenate(own, -1), *features)
-        blocks = make_blocks(lambda rows: jax.tree.map(lambda own: own[..., rows], joined), weights, block, 64)
-        self._data = place_data(workers, blocks)
+        rows = max(len(source.sample.weights) for source in sources)
+        block = max(source.sample.block or 0 for source in sources) or _even_block(rows)
+        each = place_data(workers, sources, block, fewest=64)
+        self._data, self._datasets = each[0], np.array([(own.exact.first, own.exact.used, own.n) for own in each])
 
     def pool(self, algorithm: Algorithm, objective: Objective, finishing: bool) -> Run:
         objective = objective.changed(data=self._data)

@@ -5,7 +5,7 @@ Any other needs the judgement of an `Analysis`.
 """
 
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from functools import partial
 from typing import Any, NamedTuple, Self
 
@@ -16,7 +16,7 @@ from jaxtyping import Array, Bool, Float, Int, PyTree
 
 from lcmjax.arrays import AnyArray, cast_all, quick_jit
 from lcmjax.components.base import Features, Values
-from lcmjax.engine.pool import Workers
+from lcmjax.engine.pool import Workers, compiling
 from lcmjax.inference.derivatives import along
 from lcmjax.inference.identification import on_boundary
 from lcmjax.spec.estimate import Estimate
@@ -27,7 +27,7 @@ _MOST_WORK = 4_000_000
 """Rows times parameters times classes and waves. Beyond it, the work dwarfs what surrounds it."""
 _CONDITION = 1e5
 _LOGIT_VARIANCE = 100
-_ON_A_CORE = 5
+_ON_A_CORE = 10
 
 
 class Solution(NamedTuple):
@@ -119,7 +119,8 @@ def for_each(function: Callable[..., Errors], static: Any, common: PyTree, stack
 
     def some(first: int) -> Errors:
         own = jax.tree.map(lambda array: array[np.minimum(np.arange(first, first + size), count - 1)], stack)
-        return jax.device_get(mapped(function, static, on_cpu, common, own))
+        with nullcontext() if first else compiling(function, static):
+            return jax.device_get(mapped(function, static, on_cpu, common, own))
 
     with closing(Workers(device)) as workers:
         common = workers.place(common)

@@ -213,7 +213,7 @@ class Spec(Module):
             first += len(part) * component.linear
         return parts
 
-    def features(self, rows: Sequence[Rows], chosen: slice | np.ndarray) -> list[Features | None]:
+    def features(self, rows: Sequence[Rows], chosen: slice) -> list[Features | None]:
         return self.to_terms([c.prepare(own[:, chosen]) for c, own in zip(self.components, rows, strict=True)])
 
     def cost(self, features: Sequence[Any]) -> int:

@@ -64,6 +64,9 @@ class JointNormal(Continuous):
     def log_density(self, coefficients: Coefficients, features: Features) -> ByClass:
         return self.marginal.log_density(coefficients, features)
 
+    def statistics(self, features: Features, posterior: ByClass) -> Coefficients | None:
+        return self.marginal.statistics(features, posterior) if isinstance(self.marginal, ByPattern) else None
+
     def information(self, stats: Coefficients, curvature: Curvature | None, values: Values) -> Curvature:
         """Fisher's, which is positive definite far from the maximum too."""
         terms = len(self.predictors)

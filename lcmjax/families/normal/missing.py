@@ -5,7 +5,8 @@ Schur complement and adds -log det(M_mm) / 2. This is done once for each pattern
 for each row if there are many. Either way, the stats yield the expected sums of u u' that the M step needs.
 """
 
-from functools import partial
+import operator
+from functools import partial, reduce
 from typing import Self
 
 import equinox as eqx
@@ -16,7 +17,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from lcmjax.arrays import AnyArray, Module, einsum, namespace, take
 from lcmjax.components.base import ByClass, Coefficients, Features
-from lcmjax_kernels import invert, multiply, product, solve
+from lcmjax_kernels import invert, multiply, product, solve, weighted_sums
 
 Quadratic = Float[AnyArray, "u u cls"]
 Block = Float[AnyArray, "m m cls row"]
@@ -65,11 +66,14 @@ class ByPattern(Module):
         patterns = [(np.isnan(u) == pattern[:, None]).all(0) for pattern in self.missing.T]
         return np.vstack([np.nan_to_num(u), constant, *patterns])
 
+    def _products(self, prepared: Features) -> Features:
+        return reduce(operator.mul, (take(prepared, rows) for rows in self.factors))
+
     def log_density(self, coefficients: Coefficients, prepared: Features) -> ByClass:
-        first, *others = (take(prepared, rows) for rows in self.factors)
-        for other in others:
-            first = first * other
-        return product(coefficients.T, first.T)
+        return product(coefficients.T, self._products(prepared).T)
+
+    def statistics(self, prepared: Features, posterior: ByClass) -> Coefficients:
+        return weighted_sums(self._products(prepared), posterior)
 
     def _conditional(self, form: Quadratic) -> tuple[AnyArray, AnyArray, AnyArray]:
         """By class and pattern: the covariance of what is missing, the map that fills it in, and log det(M_mm)."""
