@@ -9,7 +9,9 @@ import pytest
 import lcmjax as lj
 from lcmjax.engine import sharded
 from lcmjax.engine.devices import Layout
-from lcmjax.inference.derivatives import _along
+from lcmjax.inference import stacked
+from lcmjax.inference.derivatives import along
+from lcmjax.stepwise import passes
 
 ITEMS = list("abcde")
 MODELS = {
@@ -59,7 +61,7 @@ def test_em_and_derivatives_lower(first_call, name):
     lower(sharded.advance, *arguments)
     features, weights, values = jax.tree.map(lambda a: np.asarray(a)[0, 0], (*piece[:2], lanes.values))
     lower(
-        jax.jit(_along.__wrapped__),
+        jax.jit(along),
         objective.spec,
         values,
         np.ones(values.shape[1], bool),
@@ -84,3 +86,26 @@ def test_a_streamed_step_lowers(first_call):
 @pytest.mark.parametrize("model", [lj.LCA(ITEMS, 10), lj.LPA(list("xyz"), 2)], ids=["codes", "scores"])
 def test_the_fused_search_lowers(first_call, model):
     assert "mosaic_gpu" in lower(sharded.advance, *first_call(model, fused=True))
+
+
+def test_the_passes_of_later_steps_lower(lca):
+    estimate = lca._estimate
+    (block,), spec, values = passes.blocks(estimate), estimate.spec.traced(), estimate.values
+    point, cotangents = (spec, values, block.features, block.weights), np.ones((1, 1, 2, len(block.weights)))
+    lower(jax.jit(passes.scores.__wrapped__), *point, values[None])
+    lower(jax.jit(passes.pull_back.__wrapped__, static_argnums=(0, 1)), "own items", "chances", *point, cotangents)
+    lower(jax.jit(passes.judge_block, static_argnums=0), "posterior", *point)
+
+
+@pytest.mark.parametrize("step", [{}, {"outcome": "y"}], ids=["fit", "step"])
+def test_the_standard_errors_of_a_study_lower(monkeypatch, step):
+    def catch(function, static, in_turn, *arrays):
+        raise Caught(function, static, False, *arrays)
+
+    model = lj.Mixture([lj.Categorical(ITEMS), lj.Gaussian(["y"], "free")], 2)
+    population = lj.Population(model, {"prob[*=1]#1": 0.25, "prob[*=1]#2": 0.75, "mean[y]#*": 0})
+    program = jax.jit(stacked.mapped.__wrapped__, static_argnums=(0, 1, 2))
+    monkeypatch.setattr(stacked, "mapped", catch)
+    with pytest.raises(Caught) as caught:
+        lj.Study(population, {"n": 600}, {"a": lj.Analysis(MODELS["classes"], starts=6, **step)}).run(2, seed=1)
+    lower(program, *caught.value.args)

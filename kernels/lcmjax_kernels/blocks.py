@@ -51,7 +51,9 @@ def make_blocks(tables: Sequence[Table], size: int, fewest: int = 16) -> list[Bl
     for table, (first, end) in zip(tables, spans, strict=True):
         weights.ravel()[first * size :][: len(table.weights)] = table.weights
         for own in range(0, end - first, together):
-            jax.tree.map(partial(fill, first + own), arrays, table.arrays_of(slice(own * size, (own + together) * size)))
+            jax.tree.map(
+                partial(fill, first + own), arrays, table.arrays_of(slice(own * size, (own + together) * size))
+            )
     return [Blocks(arrays, weights, end, first) for first, end in spans]
 
 

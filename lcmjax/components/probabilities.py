@@ -22,7 +22,9 @@ def standardize(change: Values, probabilities: Values) -> Values:
 
 
 def draw(
-    rng: np.random.Generator, probabilities: Float[np.ndarray, "option kind"], kinds: Int[np.ndarray, " row"] | None = None
+    rng: np.random.Generator,
+    probabilities: Float[np.ndarray, "option kind"],
+    kinds: Int[np.ndarray, " row"] | None = None,
 ) -> Int[np.ndarray, " row"]:
     """One option for each row, from the column of its kind. By default, each row has its own."""
     bounds = probabilities.cumsum(0)[:-1]

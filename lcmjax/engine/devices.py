@@ -83,6 +83,11 @@ def find_device(device: Any) -> Any:
         ) from error
 
 
+def needs_fleet(device: Any) -> bool:
+    """Whether `device=` asks for anything but the cores of one CPU."""
+    return isinstance(device, Devices) or find_device(device).platform != "cpu"
+
+
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 

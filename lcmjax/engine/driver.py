@@ -12,7 +12,7 @@ import numpy as np
 from lcmjax.components.base import StartValues
 from lcmjax.engine import em, lbfgs
 from lcmjax.engine.checkpoint import digest
-from lcmjax.engine.devices import Devices, arrange, find_device
+from lcmjax.engine.devices import arrange, find_device, needs_fleet
 from lcmjax.engine.fleet import Fleet
 from lcmjax.engine.lanes import RUNNING
 from lcmjax.engine.objective import Objective
@@ -60,10 +60,11 @@ class _Driver:
         self._searches, self._settings, self._workers, self._bar = searches, settings, workers, bar
         sources = list({id(search.sample): Source(search.spec, search.sample) for search in searches}.values())
         spec, samples, self._started = searches[0].spec, [source.sample for source in sources], 0
-        self._numbers = {id(sample): number for number, sample in enumerate(samples)}
+        sources += {id(own.thinned): Source(own.spec, own.thinned) for own in searches if own.thinned}.values()
+        self._numbers = {id(source.sample): number for number, source in enumerate(sources)}
         specs = {search.spec.classes: search.spec for search in searches}
         layout, self._widths = arrange(list(specs.values()), samples, workers.device.platform)
-        is_fleet = isinstance(settings.device, Devices) or workers.device.platform != "cpu"
+        is_fleet = needs_fleet(settings.device)
         is_queued = len(samples) > 1 and layout.pad_classes and not is_fleet
         if is_queued:  # So many searches repay a program for each number of classes.
             self._widths = layout.widths(list(specs), pad=False)
@@ -113,7 +114,9 @@ class _Driver:
             np.concatenate([_padded(own.values, width) for own in requests]),
             np.repeat([own.values.shape[2] for own in requests], sizes),
             np.where(budget > 1, budget * self._algorithm(stage).PACE, 1),
-            np.repeat([self._numbers[id(search.sample)] for search in batch], sizes),
+            np.repeat(
+                [self._numbers[id(s.thinned if own.is_thinned else s.sample)] for s, own in batch.items()], sizes
+            ),
         )
         is_new = np.repeat([request.is_new for request in requests], sizes)
         before, self._started = self._started, self._started + int(is_new.sum())

@@ -21,6 +21,11 @@ _SOUND, _IMPROPER, _COLLAPSED = range(3)
 _GRADES = {"improper": _IMPROPER, "collapsed": _COLLAPSED}
 
 
+def float32_tie(height: float) -> float:
+    """Heights this close may be those of one maximum."""
+    return max(0.05, 2e-7 * abs(height))
+
+
 class Ledger:
     """Starts are examined for defects only as they come to lead, since that can take a pass over the data."""
 

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-_AT_ONCE = 2
+_AT_ONCE = 3
 _thread = threading.local()
 
 

@@ -13,7 +13,18 @@ from jaxtyping import Float, Int, PyTree
 
 from lcmjax.components.base import StartValues
 from lcmjax.engine.devices import MANY_ROWS, Layout, cores
-from lcmjax.engine.lanes import BUDGET, CLASSES, RUNNING, STATUS, Algorithm, Lanes, advance, fresh_gauges, idle_lanes, program
+from lcmjax.engine.lanes import (
+    BUDGET,
+    CLASSES,
+    RUNNING,
+    STATUS,
+    Algorithm,
+    Lanes,
+    advance,
+    fresh_gauges,
+    idle_lanes,
+    program,
+)
 from lcmjax.engine.objective import Data, Objective
 from lcmjax.engine.overlap import finished, result
 from lcmjax.spec.sample import Sample
@@ -149,7 +160,9 @@ class Pool:
         objective = objective.changed(data=data[0])
         is_large = objective.spec.is_single and int(data[0].exact.used) * data[0].exact.weights.shape[1] > MANY_ROWS
         self._advance = program(advance, thorough=is_large or objective.is_plain)
-        self._ready = workers.submit(prepare_lanes, workers, self._advance, algorithm, objective, lanes, lambda _: self._steps)
+        self._ready = workers.submit(
+            prepare_lanes, workers, self._advance, algorithm, objective, lanes, lambda _: self._steps
+        )
 
     def run(self, jobs: Jobs, watch: Watch) -> Outcomes:
         outcomes, futures = Outcomes.pending(jobs), []

@@ -50,7 +50,9 @@ class Queued:
         def nothing_to_do(idle: Lanes) -> Queue:
             return _filled(idle.values[:0], idle.gauges[:0], np.empty((0, 4)))
 
-        ready = self._workers.submit(prepare_lanes, self._workers, work, algorithm, objective, self._lanes, nothing_to_do)
+        ready = self._workers.submit(
+            prepare_lanes, self._workers, work, algorithm, objective, self._lanes, nothing_to_do
+        )
         return partial(self._run, partial(work, algorithm), ready)
 
     def _run(self, work: Any, ready: Future, jobs: Jobs, watch: Watch) -> Outcomes:
@@ -60,7 +62,9 @@ class Queued:
         def call(numbers: Int[np.ndarray, " job"]) -> None:
             (objective, idle), dataset = ready.result(), jobs.dataset[numbers]
             gauges = np.zeros((len(numbers), idle.gauges.shape[1]))
-            gauges[:, : BUDGET + 1] = np.stack(np.broadcast_arrays(*fresh_gauges(jobs.classes, jobs.budget)), 1)[numbers]
+            gauges[:, : BUDGET + 1] = np.stack(np.broadcast_arrays(*fresh_gauges(jobs.classes, jobs.budget)), 1)[
+                numbers
+            ]
             datasets = np.c_[np.searchsorted(dataset, dataset, "right"), self._datasets[dataset]]
             values, gauges = map(np.asarray, work(objective, idle, _filled(jobs.values[numbers], gauges, datasets)))
             for column, found in zip(outcomes, [values, *gauges.T[:CLASSES]], strict=True):

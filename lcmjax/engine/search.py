@@ -13,8 +13,9 @@ from jaxtyping import Int
 
 from lcmjax.components.base import StartValues, Values
 from lcmjax.data import limits
+from lcmjax.engine import rehearsal
 from lcmjax.engine.lanes import CONVERGED, FAILED, OUT_OF_STEPS
-from lcmjax.engine.ledger import Ledger
+from lcmjax.engine.ledger import Ledger, float32_tie
 from lcmjax.engine.pool import Outcomes
 from lcmjax.engine.settings import MAX_STARTS, REPLICATIONS, Settings
 from lcmjax.engine.starts import INIT, SCOUTS, SPLIT, SPLITS_PER_PARENT, Starts
@@ -41,6 +42,7 @@ class Request(NamedTuple):
     values: StartValues
     budget: Int[np.ndarray, " start"] | int
     is_new: bool = False
+    is_thinned: bool = False
 
 
 Steps: TypeAlias = Generator[Request, Outcomes, None]
@@ -63,6 +65,7 @@ class Search:
         self.spec, self.sample, self.ledger = spec, sample, Ledger(spec, sample)
         self._settings, self._hints = settings, hints
         self._starts = Starts(spec, sample, settings.seed)
+        self.thinned = sample.thinned if rehearsal.is_worthwhile(spec, sample, settings) else None
         self._parents = np.empty((0, len(spec.cells), spec.classes - 1))
         self.given = None if settings.init is None else self._starts.given(settings.init)
 
@@ -93,7 +96,7 @@ class Search:
         if self._hints.parent is not None:
             self._parents, parent = self._hints.parent[None], 0 * parent
         needed = max(0, parent.max(initial=-1) + 1 - len(self._parents))
-        scouts = yield Request(Stage.SCOUT, self._starts.scouts(needed), SCOUTING_STEPS)
+        scouts = yield Request(Stage.SCOUT, self._starts.scouts(needed), SCOUTING_STEPS, is_thinned=bool(self.thinned))
         height = np.where(scouts.status == FAILED, -1e300, scouts.height).reshape(-1, SCOUTS)
         self._parents = np.concatenate([self._parents, scouts.values[height.argmax(1) + SCOUTS * np.arange(needed)]])
 
@@ -103,10 +106,14 @@ class Search:
             values[kinds == SPLIT] = self._starts.splits(self._parents[parent], nth_split)
         if self._hints.first_start is not None and numbers[0] == 0:
             values[0] = self._hints.first_start
-        self.ledger.add(kinds, (yield Request(Stage.SEARCH, values, budget, is_new=True)))
+        if self.thinned:
+            self.ledger.add(kinds, (yield from _rehearsed(values, budget)))
+        else:
+            self.ledger.add(kinds, (yield Request(Stage.SEARCH, values, budget, is_new=True)))
 
     def _advance(self, stage: Stage, numbers: Int[np.ndarray, " start"], budget: np.ndarray | int) -> Steps:
-        outcomes = yield Request(stage, self.ledger.values[numbers], budget)
+        request = Request(stage, self.ledger.values[numbers], budget)
+        outcomes = (yield from _without_copies(request)) if self.thinned else (yield request)
         # A single step only measures a start again.
         status = np.where((budget == 1) & (outcomes.status != FAILED), self.ledger.status[numbers], outcomes.status)
         self.ledger.update(numbers, outcomes._replace(status=status), precise=stage == Stage.FINISH)
@@ -116,7 +123,7 @@ class Search:
         ledger = self.ledger
         while (best := ledger.best()) is not None:
             height = ledger.height[best]
-            tie = max(0.05, 2e-7 * abs(height))
+            tie = float32_tie(height)
             finished = (ledger.finalist | (ledger.status == CONVERGED)) & ledger.in_the_running()
             measure = finished & ~ledger.precise & (ledger.height >= height - tie)
             finish = ~ledger.polished & ((np.arange(len(ledger)) == best) | (finished & (not ledger.float32_suffices)))
@@ -126,3 +133,24 @@ class Search:
             yield from self._advance(Stage.FINISH, numbers, np.where(finish[numbers], FINISHING_STEPS, 1))
             # Classes that are very tight beside the distances between them cannot be resolved in float32.
             ledger.float32_suffices &= ledger.best() != best or abs(ledger.height[best] - height) < tie
+
+
+def _rehearsed(values: StartValues, budget: int) -> Generator[Request, Outcomes, Outcomes]:
+    """Starts that agree on a thinned sample go on as one, unless any other start then proves better."""
+    tried = yield Request(Stage.SEARCH, values, rehearsal.STEPS, is_thinned=True)
+    merged = rehearsal.agreeing(tried)
+    common = np.where(merged[:, None, None], tried.values[merged.argmax()], values)
+    found = yield from _without_copies(Request(Stage.SEARCH, common, budget, is_new=True))
+    if merged.any() and not rehearsal.is_confirmed(found, merged):
+        for column, own in zip(found, (yield Request(Stage.SEARCH, values[merged], budget)), strict=True):
+            column[merged] = own
+    return found
+
+
+def _without_copies(request: Request) -> Generator[Request, Outcomes, Outcomes]:
+    budget = np.broadcast_to(request.budget, len(request.values))
+    seen: dict[tuple[bytes, int], int] = {}
+    place = [seen.setdefault((v.tobytes(), b), len(seen)) for v, b in zip(request.values, budget, strict=True)]
+    first = np.unique(place, return_index=True)[1]
+    found = yield request._replace(values=request.values[first], budget=budget[first])
+    return Outcomes(*(column[np.array(place, int)] for column in found))

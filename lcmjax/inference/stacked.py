@@ -103,11 +103,17 @@ def invert_information(
 
 
 def errors(
-    spec: Spec, solution: Solution, influence: Float[Array, "free row"], weights: Float[Array, " row"], is_regular: Array
+    spec: Spec,
+    solution: Solution,
+    influence: Float[Array, "free row"],
+    weights: Float[Array, " row"],
+    is_regular: Array,
 ) -> Errors:
     """Of the values, by the delta method, given what each row does to the free parameters."""
     values, covariance = solution.values, influence * weights @ influence.T
-    jacobian = jax.vmap(jax.linearize(partial(spec.table.move, values), 0 * values)[1])(solution.directions(len(influence)))
+    jacobian = jax.vmap(jax.linearize(partial(spec.table.move, values), 0 * values)[1])(
+        solution.directions(len(influence))
+    )
     se = jnp.sqrt((jnp.einsum("de,eck->dck", covariance, jacobian) * jacobian).sum(0).clip(0))
     return Errors(values, se, ~jacobian.any(0), is_regular & jnp.isfinite(se).all())
 

@@ -53,7 +53,14 @@ class Quantities:
 
     @classmethod
     def report(
-        cls, estimate: np.ndarray, se: np.ndarray, constant: np.ndarray, domain: Any, ci_level: float, df: float, doubts: Doubts
+        cls,
+        estimate: np.ndarray,
+        se: np.ndarray,
+        constant: np.ndarray,
+        domain: Any,
+        ci_level: float,
+        df: float,
+        doubts: Doubts,
     ) -> dict[str, np.ndarray]:
         """The columns, given the standard errors and which quantities no free parameter moves."""
         domain, given, diverges, undetermined = (np.broadcast_to(own, estimate.shape) for own in (domain, *doubts))

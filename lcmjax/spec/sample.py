@@ -15,6 +15,8 @@ from lcmjax.data.patterns import distinct_rows, pack_groups, renumber
 from lcmjax.data.survey import Survey, SurveyColumns
 from lcmjax.errors import DataError
 
+THINNING = 8
+
 
 class Roles(NamedTuple):
     """The columns that a model reads."""
@@ -129,11 +131,22 @@ class Sample:
 
     def subset(self, people: slice, index: pd.Index, used: Bool[np.ndarray, " row"]) -> Self:
         """Some used rows of a simple sample without covariates, as the sample of a table with this index."""
-        frame, (pattern, patterns) = self.selection.frame.iloc[people], renumber(self.pattern[people], len(self.weights))
+        frame, (pattern, patterns) = (
+            self.selection.frame.iloc[people],
+            renumber(self.pattern[people], len(self.weights)),
+        )
         left_out = {reason: n for reason in self.selection.left_out if (n := len(used) - len(frame))}
         selection = replace(Selection.whole(frame, self.selection.roles), index=index, used=used, left_out=left_out)
         rows = tuple(own.take(patterns, axis=1) for own in self.rows)
         return type(self)(selection, rows, pattern, np.bincount(pattern).astype(float))
+
+    @cached_property
+    def thinned(self) -> Self:
+        """For passes over one person for every `THINNING` patterns, spread evenly over the people."""
+        size, cumulative = len(self.weights) // THINNING, np.cumsum(self.weights)
+        drawn = np.bincount(np.searchsorted(cumulative[:-1], np.arange(0.5, size) * cumulative[-1] / size))
+        kept = np.flatnonzero(drawn)
+        return replace(self, rows=tuple(own.take(kept, 1) for own in self.rows), weights=drawn[kept].astype(float))
 
     def part(self, patterns: slice) -> Self:
         """For passes over some of the patterns."""

@@ -11,7 +11,6 @@ from jaxtyping import Bool, Int
 from lcmjax.components.base import Values
 from lcmjax.spec.spec import Spec
 
-
 Columns = dict[Hashable, Any]
 
 

@@ -80,7 +80,9 @@ _compiled_judge = quick_jit(0)(judge_block)
 def judge(view: View, estimate: Estimate) -> Judgement:
     """Of every pattern."""
     spec, parts = estimate.spec, []
-    function = partial(judge_block, view, spec) if view == "own items" else partial(_compiled_judge, view, spec.traced())
+    function = (
+        partial(judge_block, view, spec) if view == "own items" else partial(_compiled_judge, view, spec.traced())
+    )
     with jax.enable_x64(True):
         for block in blocks(estimate):
             found = function(estimate.values, block.features, block.weights)

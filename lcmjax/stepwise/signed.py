@@ -16,7 +16,14 @@ class SignedQuantities(Quantities):
 
     @classmethod
     def report(
-        cls, estimate: np.ndarray, se: np.ndarray, constant: np.ndarray, domain: Any, ci_level: float, df: float, doubts: Doubts
+        cls,
+        estimate: np.ndarray,
+        se: np.ndarray,
+        constant: np.ndarray,
+        domain: Any,
+        ci_level: float,
+        df: float,
+        doubts: Doubts,
     ) -> dict[str, np.ndarray]:
         found = super().report(estimate, se, constant, domain, ci_level, df, doubts)
         plain = intervals(found["estimate"], found["se"], np.array("real"), ci_level, df)

@@ -71,7 +71,9 @@ def later_steps(
     ]
     pattern = np.zeros(in_first.shape, np.int32)
     pattern[in_first] = np.concatenate([first.sample.pattern for first in firsts])
-    stack = _Sample(Solution.stack(firsts, orders), pattern, 1.0 * in_first, 1.0 * in_first * in_later[people], features)
+    stack = _Sample(
+        Solution.stack(firsts, orders), pattern, 1.0 * in_first, 1.0 * in_first * in_later[people], features
+    )
 
     method, first_spec = example.request.method, firsts[0].spec
     plan = _Plan(method, is_corrected(method, example.first_step), first_spec.table.n_free, spec.table.n_free)

@@ -26,10 +26,11 @@ from lcmjax.results.fit import Fit
 from lcmjax.stepwise.run import Prepared, prepare
 from lcmjax.studies import records, truth
 from lcmjax.studies.analysis import Analysis
-from lcmjax.studies.replicates import Replicates
 from lcmjax.studies.bulk import Bulk
 from lcmjax.studies.population import Population
 from lcmjax.studies.records import attempt_each
+from lcmjax.studies.replicates import Replicates
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -120,10 +121,14 @@ class Batch:
 
         return attempt_each(apply, results, range(len(data)), failures=Exception)
 
-    def _prepare(self, analysis: Analysis, template: dict[tuple, Any], data: Replicates, fit: Fit, place: int) -> Prepared:
+    def _prepare(
+        self, analysis: Analysis, template: dict[tuple, Any], data: Replicates, fit: Fit, place: int
+    ) -> Prepared:
         records.check_usable(fit, thorough=False)
         options: dict[str, Any] = {"outcome": None, "covariates": None} | analysis.step
-        return prepare(template, fit, data.frame(place), **options, not_missing=ALL_REAL, device=self.device, progress=False)
+        return prepare(
+            template, fit, data.frame(place), **options, not_missing=ALL_REAL, device=self.device, progress=False
+        )
 
     def _last_steps(self, analysis: Analysis, fits: list[Any], data: Replicates, places: Sequence[int]) -> list[Any]:
         if not analysis.step:

@@ -19,9 +19,9 @@ from lcmjax.spec.spec import Spec
 from lcmjax.stepwise.run import Prepared
 from lcmjax.stepwise.signed import quantities_of
 from lcmjax.stepwise.stacked import later_steps
-from lcmjax.studies.replicates import Replicates
 from lcmjax.studies.population import Population
 from lcmjax.studies.records import Record, of_parameters, record
+from lcmjax.studies.replicates import Replicates
 from lcmjax.studies.truth import true_values
 
 
@@ -46,7 +46,9 @@ class Bulk:
     def of_steps(self, example: Prepared, template: dict[tuple, Any], data: Replicates) -> dict[int, Record]:
         """`example` is the step of one of the fits, whose scales are in `template`."""
         spec, request = example.search.spec, example.request
-        is_plain = data.are_wide and self._estimates[0].spec.is_plain and spec.book and spec.book.serves_others(template)
+        is_plain = (
+            data.are_wide and self._estimates[0].spec.is_plain and spec.book and spec.book.serves_others(template)
+        )
         if example.settings.prior or request.design.named() or not (is_plain and is_small(spec, len(request.data))):
             return {}
         try:

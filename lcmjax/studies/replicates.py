@@ -48,7 +48,11 @@ class Replicates:
         """For each, the bound spec and the sample, or the failure. They share their scales."""
         template: dict[tuple, Any] = {}
         found: dict[int, tuple[Spec, Sample]] = {}
-        if self.are_wide and isinstance(model, Mixture | LTA) and not (model._roles.covariates or design.named() or model.grouping.column is not None):
+        if (
+            self.are_wide
+            and isinstance(model, Mixture | LTA)
+            and not (model._roles.covariates or design.named() or model.grouping.column is not None)
+        ):
             with suppress(DataError):
                 found = self._bind_together(model, template)
 

@@ -20,9 +20,9 @@ from lcmjax.errors import check_count, warn
 from lcmjax.inference.uncertainty import check_level
 from lcmjax.studies.analysis import Analysis
 from lcmjax.studies.batch import Batch
-from lcmjax.studies.replicates import Replicates
 from lcmjax.studies.population import OPTIONS, Population
 from lcmjax.studies.records import NUMBERS, Record
+from lcmjax.studies.replicates import Replicates
 from lcmjax.studies.result import COLUMNS, StudyResult
 
 _BATCH = 100
