@@ -65,8 +65,8 @@ class _Driver:
         specs = {search.spec.classes: search.spec for search in searches}
         layout, self._widths = arrange(list(specs.values()), samples, workers.device.platform)
         is_fleet = needs_fleet(settings.device)
-        is_queued = len(samples) > 1 and layout.pad_classes and not is_fleet
-        if is_queued:  # So many searches repay a program for each number of classes.
+        is_queued = len(samples) > 1 and layout.pad_classes and not is_fleet and Queued.suits(samples)
+        if is_queued and len(specs) == 1:  # So many searches repay a program without spare classes.
             self._widths = layout.widths(list(specs), pad=False)
         self._specs = {width: specs.get(width) or spec.with_classes(width) for width in self._widths.values()}
         self._piece = layout.lanes * (64 if layout.pad_classes else 16)

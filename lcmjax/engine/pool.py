@@ -29,7 +29,7 @@ from lcmjax.engine.objective import Data, Objective
 from lcmjax.engine.overlap import finished, result
 from lcmjax.spec.sample import Sample
 from lcmjax.spec.spec import Spec
-from lcmjax_kernels import Blocks, Table, make_blocks
+from lcmjax_kernels import Table, make_blocks
 
 _thread = threading.local()
 
@@ -128,11 +128,12 @@ class Cores:
 def place_data(workers: Workers, sources: Sequence[Source], block: int, fewest: int = 16) -> list[Data]:
     """They share their arrays, and so one compiled program."""
     each = make_blocks([source.table for source in sources], block, fewest)
-    rounded = jax.tree.map(lambda array: array.astype(np.float32) if array.dtype == float else None, each[0][:2])
-    exact, rounded = workers.place((each[0][:2], rounded))
+    exact = {"arrays": each[0].arrays, "weights": each[0].weights}
+    rounded = jax.tree.map(lambda array: array.astype(np.float32) if array.dtype == float else None, exact)
+    exact, rounded = workers.place((exact, rounded))
     rounded = jax.tree.map(lambda a, b: a if b is None else b, exact, rounded)
     return [
-        Data(Blocks(*exact, *own[2:]), Blocks(*rounded, *own[2:]), source.sample.weights.sum())
+        Data(own._replace(**exact), own._replace(**rounded), source.sample.weights.sum())
         for own, source in zip(each, sources, strict=True)
     ]
 

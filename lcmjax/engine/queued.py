@@ -18,10 +18,11 @@ from lcmjax.arrays import AnyArray, take
 from lcmjax.engine.lanes import BUDGET, CLASSES, RUNNING, STATUS, Algorithm, Lanes, fresh_gauges, program, step_lane
 from lcmjax.engine.objective import Data, Objective
 from lcmjax.engine.pool import Jobs, Outcomes, Run, Source, Watch, Workers, collect, place_data, prepare_lanes, queues
+from lcmjax.spec.sample import Sample
 
 _PLACES = 256
 """The most jobs in a call."""
-_LARGEST_BLOCK = 640
+_LARGEST_BLOCK, _MOST_ROWS = 640, 5000
 
 
 class Queue(NamedTuple):
@@ -42,6 +43,11 @@ class Queued:
         block = max(source.sample.block or 0 for source in sources) or _even_block(rows)
         each = place_data(workers, sources, block, fewest=64)
         self._data, self._datasets = each[0], np.array([(own.exact.first, own.exact.used, own.n) for own in each])
+
+    @staticmethod
+    def suits(samples: Sequence[Sample]) -> bool:
+        """On more rows, a call would be too long to interrupt, and the host's share of the work is small anyway."""
+        return max(len(sample.weights) for sample in samples) <= _MOST_ROWS
 
     def pool(self, algorithm: Algorithm, objective: Objective, finishing: bool) -> Run:
         objective = objective.changed(data=self._data)

@@ -1,4 +1,4 @@
-"""On many rows, most starts climb to one maximum. A rehearsal on a part of the rows finds them at a part of the cost."""
+"""On many rows, most starts climb to one maximum. A rehearsal on a part of the rows finds them cheaply."""
 
 import numpy as np
 from jaxtyping import Bool

@@ -56,7 +56,7 @@ class Quantities:
         cls,
         estimate: np.ndarray,
         se: np.ndarray,
-        constant: np.ndarray,
+        constant: Any,
         domain: Any,
         ci_level: float,
         df: float,

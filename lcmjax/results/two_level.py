@@ -12,10 +12,10 @@ from lcmjax.results.effects import At, Average
 from lcmjax.results.fit import Fit
 from lcmjax.results.predictions import modal, with_column
 from lcmjax.spec.estimate import sweep
+from lcmjax.spec.simulate import Columns
 
 _GROUPS = Average("group prevalences", lambda _, terms: np.exp(terms[0].potential), (), of_groups=True)
 _MEMBERS = Average("shares by group class", lambda _, terms: np.exp(terms[1].potential))
-from lcmjax.spec.simulate import Columns
 
 
 class TwoLevelFit(Fit):

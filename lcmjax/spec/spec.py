@@ -1,6 +1,6 @@
 """A model's components and parameter table, and its likelihood."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from itertools import accumulate, pairwise
 from typing import Any, Self, cast
 
@@ -58,10 +58,10 @@ class Spec(Module):
         return jax.tree.map(lambda leaf: leaf if eqx.is_array(leaf) else None, self.changed(cells=()))
 
     @remembered
-    def fingerprint(self) -> int:
+    def fingerprint(self) -> Hashable:
         """Equal for specs that are the same to compiled code."""
         arrays, structure = jax.tree.flatten(self.traced())
-        return hash((structure, *((array.shape, array.tobytes()) for array in arrays)))
+        return structure, *((array.shape, array.tobytes()) for array in arrays)
 
     @property
     def classes(self) -> int:

@@ -19,7 +19,7 @@ class SignedQuantities(Quantities):
         cls,
         estimate: np.ndarray,
         se: np.ndarray,
-        constant: np.ndarray,
+        constant: Any,
         domain: Any,
         ci_level: float,
         df: float,

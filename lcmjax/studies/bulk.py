@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from lcmjax.arrays import remembered
 from lcmjax.errors import DataError
 from lcmjax.inference import identification
 from lcmjax.inference.stacked import Errors, is_small, standard_errors
@@ -33,7 +32,7 @@ class Bulk:
         alike: dict[Hashable, dict[int, Fit]] = defaultdict(dict)
         for number, fit in enumerate(fits):
             if isinstance(fit, Fit) and _is_sound(fit):
-                alike[_kind(fit._estimate.spec)][number] = fit
+                alike[fit._estimate.spec.fingerprint(), fit._estimate.spec.cells][number] = fit
         self.fits = max(alike.values(), key=len, default={})
         if self.fits and not _is_simple(self._estimates[0]):
             self.fits = {}
@@ -78,11 +77,6 @@ class Bulk:
             number: of_parameters({name: own[first : first + len(names)] for name, own in every.items()})
             for number, first in zip(numbers, range(0, len(truth), len(names)), strict=True)
         }
-
-
-@remembered
-def _kind(spec: Spec) -> int:
-    return hash((spec.fingerprint(), spec.cells))
 
 
 def _is_sound(fit: Fit) -> bool:
