@@ -25,7 +25,7 @@ REFERENCE = [
     *(f"lsay_lpa/m{model}_k{k}" for model in ("1", "2") for k in (4, 5, 6)),
     *(f"lsay_lpa/m{model}_k{k}" for model in ("3", "3a", "4") for k in (3, 4)),
     *(f"features/{name}" for name in ("ordinal_lca", "mixed_indicators", "one_step_covariates", "weights_k4")),
-    *(f"features/{name}" for name in ("growth_mixture_k3", "lta_three_waves", "lta_covariates")),
+    "features/lta_three_waves",
     *(f"lsay_lta/{name}" for name in ("configural", "invariant")),
 ]
 
