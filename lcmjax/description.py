@@ -2,13 +2,12 @@
 
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from lcmjax.data.columns import as_frame, column_names, file_labels, measurements
-from lcmjax.data.levels import declared_levels, encode_levels, find_levels
+from lcmjax.data.columns import as_frame, column_names, file_labels, listed, measurements
+from lcmjax.data.levels import declared_levels, encode_levels, occurring_levels
 from lcmjax.data.survey import SurveyColumns
 from lcmjax.families.categorical import Categorical, Levels
 from lcmjax.report.text import Shown, Text, sections
@@ -75,8 +74,7 @@ def describe(
         As for `Mixture.fit`. Sampling weights change the proportions and moments, but not the counts.
     """
     waves = {w: column_names(own) for w, own in (items if isinstance(items, Mapping) else {None: items}).items()}
-    listed: Any = [continuous] if isinstance(continuous, str) else continuous
-    chosen = None if listed is None else list(listed)
+    chosen = None if continuous is None else listed(continuous)
     for name in chosen or ():
         if not any(name in own for own in waves.values()):
             raise ValueError(f"continuous names {name!r}, which is not one of the items.")
@@ -121,7 +119,7 @@ def _describe(
 
     shares: dict[tuple, tuple] = {}
     for name in frame.columns.drop(scores):
-        levels = declared[name] if name in declared else _found_levels(frame[name])
+        levels = declared[name] if name in declared else occurring_levels(frame[name])
         codes = encode_levels(frame[name], levels) + 1
         people, totals = (np.bincount(codes, own, len(levels) + 1)[1:] for own in (survey.frequencies, survey.totals))
         total = totals.sum() or np.nan
@@ -134,10 +132,6 @@ def _describe(
         pd.DataFrame(list(shares.values()), index, ["n", "proportion"]),
         *_moments(y, survey.totals, pd.Index(scores, name="item")),
     )
-
-
-def _found_levels(column: pd.Series) -> pd.Index:
-    return find_levels(column) if column.nunique() > 1 else pd.Index(column.dropna().unique())
 
 
 def _looks_continuous(column: pd.Series) -> bool:

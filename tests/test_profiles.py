@@ -8,6 +8,7 @@ from scipy import stats
 from sklearn.mixture import GaussianMixture
 
 import lcmjax as lj
+from lcmjax.families.normal.collapse import find_collapse
 
 ITEMS = list("xyz")
 
@@ -114,3 +115,14 @@ def test_simulated_scores_have_the_fitted_covariances(scores):
     fit = lj.LPA(ITEMS, 2, variances="free", covariances="free").fit(scores, starts=8)
     drawn = fit.simulate(20_000, seed=0).query("latent_class == 2")
     np.testing.assert_allclose(drawn[ITEMS].cov(), oracles.covariance(oracles.estimates(fit), ITEMS, 2), atol=0.15)
+
+
+@pytest.mark.parametrize(("complete", "is_spurious"), [(8, True), (80, False)])
+def test_a_flat_class_rests_only_on_the_people_who_have_all_its_items(complete, is_spurious):
+    """The second class is flat across the three items, which a row with a gap does not show."""
+    y = np.random.default_rng(0).normal(size=(3, 400))
+    y[np.arange(200 - complete) % 3, np.arange(200 + complete, 400)] = np.nan
+    covariances = np.array([np.eye(3), np.eye(3) - (1 - 1e-6) / 3])
+    people = np.eye(2).repeat(200, 1)
+    found = find_collapse(ITEMS, np.linalg.diagonal(covariances).T, covariances, y, lambda: people)
+    assert (found is not None) == is_spurious

@@ -45,7 +45,7 @@ class Codebook:
     def serves_others(self, template: dict[tuple, Any]) -> bool:
         """Whether other rows with the same levels would give the parameters the same meaning."""
         return all(
-            key in template or key[1] in ("levels", "basis") or (key[1] == "design" and not fact.transforms)
+            key in template or key[1] in ("levels", "basis", "tally") or (key[1] == "design" and not fact.transforms)
             for key, fact in self.facts.items()
         )
 

@@ -39,6 +39,11 @@ def find_levels(column: pd.Series) -> pd.Index:
     return _in_order(column, found)
 
 
+def occurring_levels(column: pd.Series) -> pd.Index:
+    """As `find_levels`, for a column that may be constant or empty."""
+    return find_levels(column) if column.nunique() > 1 else pd.Index(column.dropna().unique().tolist())
+
+
 def predictor_levels(column: pd.Series) -> pd.Index:
     """The levels of a predictor that is not numeric. The first is its reference."""
     found = column.unique().tolist()

@@ -8,7 +8,7 @@ import pandas as pd
 from jaxtyping import Bool
 
 from lcmjax.data.columns import as_frame, column_names, listed, select, show, value_labels
-from lcmjax.data.levels import MAX_LEVELS, declared_levels, encode_levels, find_levels
+from lcmjax.data.levels import MAX_LEVELS, declared_levels, encode_levels, occurring_levels
 from lcmjax.data.missing_codes import is_no_answer
 from lcmjax.errors import DataError
 
@@ -76,7 +76,7 @@ def _scale(column: pd.Series) -> pd.Index:
             )
     if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered:
         return column.cat.categories
-    return find_levels(column) if column.nunique() > 1 else pd.Index(column.dropna().unique().tolist())
+    return occurring_levels(column)
 
 
 def _from(column: pd.Series, scale: Sequence[Any], cut: Any, is_declared: bool) -> Bool[np.ndarray, " level"]:

@@ -87,8 +87,12 @@ class Ledger:
             chosen = ranked[np.lexsort((place, self._grade[ranked]))[:count]]
             if count == len(numbers) or self._examined[chosen].all():
                 return chosen[self._grade[chosen] < _COLLAPSED]
-            for number in chosen[~self._examined[chosen]]:
-                self._examine(number)
+            self.uncollapsed(chosen)
+
+    def uncollapsed(self, numbers: Int[np.ndarray, " start"]) -> Int[np.ndarray, " start"]:
+        for number in numbers[~self._examined[numbers]]:
+            self._examine(number)
+        return numbers[self._grade[numbers] < _COLLAPSED]
 
     def replicated(self) -> Bool[np.ndarray, " start"]:
         best = self.best()

@@ -25,6 +25,8 @@ from lcmjax.spec.spec import Spec
 SCOUTING_STEPS = 24
 SCREENING_STEPS = 48
 FINISHING_STEPS = 2000
+CHECKED_AFTER = 500
+"""A finalist that is still climbing is examined, since a class can take thousands of steps to collapse."""
 
 
 class Stage(IntEnum):
@@ -81,8 +83,9 @@ class Search:
             )
             chosen = ledger.leaders(np.arange(len(ledger) - count, len(ledger)), finalists)
             ledger.finalist[chosen] = True
-            if finalists < count:
-                yield from self._advance(Stage.CONTINUE, chosen[ledger.status[chosen] == OUT_OF_STEPS], FINISHING_STEPS)
+            for budget in (CHECKED_AFTER, FINISHING_STEPS - CHECKED_AFTER) if finalists < count else ():
+                if len(chosen := ledger.uncollapsed(chosen[ledger.status[chosen] == OUT_OF_STEPS])):
+                    yield from self._advance(Stage.CONTINUE, chosen, budget)
             if self._hints.polish:
                 yield from self._polish()
             if ledger.replicated().sum() >= REPLICATIONS:

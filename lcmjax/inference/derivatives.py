@@ -126,12 +126,10 @@ _along = quick_jit()(along)
 
 
 def _block(first: Estimate, models: list[_Model], meat: Meat, pairs: list[tuple[int, int]], rows: slice) -> tuple:
-    weights, size = first.sample.weights[rows], rows.stop - rows.start
-    features = first.spec.features(first.sample.rows, rows)
-    features = jax.tree.map(lambda array: np.pad(array, ((0, 0), (0, size - len(weights))), "edge"), features)
-    block = features, np.pad(weights, (0, size - len(weights)))
+    sample, count = first.sample.padded(rows.start, rows.stop - rows.start), len(first.sample.weights[rows])
+    block = first.spec.features(sample.rows), sample.weights
     padded, hessians = zip(*(model.derive(block) for model in models), strict=True)
-    scores = [own[:, : len(weights)] for own in padded]
+    scores = [own[:, :count] for own in padded]
     rooted = [own * np.sqrt(meat.squares[rows]) for own in scores]
     squares = [rooted[a] @ rooted[b].T for a, b in pairs]
     if meat.groups is None:

@@ -46,13 +46,10 @@ class Solution(NamedTuple):
         spec, found = estimates[0].spec, []
         size, usual = -(-max(len(own.sample.weights) for own in estimates) // 64) * 64, spec.table.free_index()
         for estimate, order in zip(estimates, orders, strict=True):
-            sample, values = estimate.sample, spec.rebase(estimate.values[order], 0)
+            sample, values = estimate.sample.padded(0, size), spec.rebase(estimate.values[order], 0)
             is_near = (spec.table.is_bounded & (values < 1e-3)).any()
             index = spec.table.free_index(values, on_boundary(estimate)[order]) if is_near else usual
-            chosen, weights = np.minimum(np.arange(size), len(sample.weights) - 1), np.zeros(size)
-            weights[: len(sample.weights)] = sample.weights
-            parts = zip(estimate.spec.components, sample.rows, strict=True)
-            found.append((values, index, weights, *(c.prepare(rows.take(chosen, 1)) for c, rows in parts)))
+            found.append((values, index, sample.weights, *estimate.spec.prepare(sample.rows)))
         values, index, weights, *features = map(np.stack, zip(*found, strict=True))
         return cls(values, index, features, weights)
 

@@ -11,7 +11,7 @@ from lcmjax.components.base import Component, Place
 from lcmjax.components.placed import Placed
 from lcmjax.data import waves as panel
 from lcmjax.data.codebook import Codebook
-from lcmjax.data.columns import column_names, numbers, select, show
+from lcmjax.data.columns import column_names, listed, numbers, select, show
 from lcmjax.data.formula import Terms
 from lcmjax.data.layout import KnownGroups
 from lcmjax.data.survey import SurveyColumns
@@ -110,9 +110,7 @@ class LTA(Model[TransitionFit]):
             time=time,
             covariates=_parse(covariates),
             measurement=measurement,
-            free_items=(free_items,)
-            if isinstance(free_items, str)
-            else tuple(() if free_items is None else free_items),
+            free_items=() if free_items is None else tuple(listed(free_items)),
             transitions=transitions,
             prevalences=prevalences,
             slopes=slopes,

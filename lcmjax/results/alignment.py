@@ -63,16 +63,14 @@ def align_variables(estimate: Estimate) -> Values:
     if spec.priors[0].place.role == "group" and not spec.table.constrained:
         chances = np.exp(spec.prior_terms(values, sample.rows)[0].potential[0, 0, : spec.priors[0].place.limit])
         order = np.argsort(-mean_over_rows(chances, sample.per_group()), kind="stable").tolist()
-        index = permutation(spec, order, lambda cell: cell.level == "group", lambda cell: cell.level == "member")
-        return spec.rebase(values[index], 0)
+        return renumber_groups(spec, values, order)
     variables = free_variables(spec)
     if len(variables) == 1:
         return values
     cells, waves = spec.profile_cells(), [*dict.fromkeys(wave for wave, _ in variables)]
     previous: tuple[list[Cell], np.ndarray] | None = None
     for wave, group in variables:
-        slot, own = waves.index(wave), partial(belongs, wave, group)
-        rows = [row for row, cell in enumerate(cells) if own(cell)]
+        slot, rows = waves.index(wave), profile_rows(spec, wave, group)
         own_cells, classes = [cells[row] for row in rows], cells[rows[0]].limit or spec.classes
         profile = spec.profile(values)[rows, :classes]
         mine, theirs = pair_rows(own_cells, previous[0]) if previous else ([], [])
@@ -80,11 +78,26 @@ def align_variables(estimate: Estimate) -> Values:
             order = closest(profile[mine], previous[1][theirs], spec.profile_scale()[rows][mine]).tolist()
         else:
             order = np.argsort(-estimate.shares[slot, :classes], kind="stable").tolist()
-        following = None if wave is None else [*waves, object()][slot + 1]
-        values = values[permutation(spec, order, own, partial(belongs, following, group))]
+        values = renumber_variable(spec, values, order, wave, group)
         previous = own_cells, profile[:, order]
     return spec.rebase(values, 0)
 
 
-def belongs(wave: Hashable, group: Hashable, cell: Cell) -> bool:
+def renumber_groups(spec: Spec, values: Values, order: Sequence[int]) -> Values:
+    index = permutation(spec, order, lambda cell: cell.level == "group", lambda cell: cell.level == "member")
+    return spec.rebase(values[index], 0)
+
+
+def renumber_variable(spec: Spec, values: Values, order: Sequence[int], wave: Hashable, group: Hashable) -> Values:
+    """One of the `free_variables`, whose classes are also the origins of the next wave."""
+    waves = [*dict.fromkeys(own for own, _ in free_variables(spec)), object()]
+    following = None if wave is None else waves[waves.index(wave) + 1]
+    return values[permutation(spec, order, partial(_belongs, wave, group), partial(_belongs, following, group))]
+
+
+def profile_rows(spec: Spec, wave: Hashable, group: Hashable) -> list[int]:
+    return [row for row, cell in enumerate(spec.profile_cells()) if _belongs(wave, group, cell)]
+
+
+def _belongs(wave: Hashable, group: Hashable, cell: Cell) -> bool:
     return wave in (None, cell.wave) and group in (None, cell.group)

@@ -51,9 +51,7 @@ class Effects(Estimates):
 
         `z` and `p` test that the ratio is 1.
         """
-        spec = self._estimate.spec
-        on_logs = np.repeat([component.is_logit for component in spec.components], np.diff(spec.bounds))
-        table = self.parameters(ci_level)
+        on_logs, table = self._estimate.spec.is_logit[:, 0], self.parameters(ci_level)
         table = table[on_logs[[entry.row for entry in self._entries]] & (table["kind"] == "slope")]
         if table.empty:
             raise ValueError("The model has no logit slopes. For odds ratios between classes, use separation().")

@@ -99,7 +99,7 @@ class Predictions(Fitted):
         return selection.predictors.iloc[rows].reset_index(drop=True)
 
     def _simulated(self, columns: Columns, index: pd.Index, classes: np.ndarray) -> pd.DataFrame:
-        return pd.DataFrame(with_column(columns, "latent_class", self._class_column(classes[0])), index, copy=False)
+        return pd.DataFrame(with_column(columns, "latent_class", self._class_column(classes[0])), index)
 
     def _sample_of(self, data: pd.DataFrame | None) -> tuple[Spec, Sample]:
         spec = self._estimate.spec

@@ -148,6 +148,13 @@ class Sample:
         kept = np.flatnonzero(drawn)
         return replace(self, rows=tuple(own.take(kept, 1) for own in self.rows), weights=drawn[kept].astype(float))
 
+    def padded(self, first: int, size: int) -> Self:
+        """For a compiled pass over `size` patterns, which weightless copies of the last fill up."""
+        places, count = np.arange(first, first + size), len(self.weights)
+        chosen = np.minimum(places, count - 1)
+        rows = tuple(own.take(chosen, 1) for own in self.rows)
+        return type(self)(self.selection, rows, self.pattern, self.weights[chosen] * (places < count), self.block)
+
     def part(self, patterns: slice) -> Self:
         """For passes over some of the patterns."""
         return replace(self, rows=tuple(own[:, patterns] for own in self.rows), weights=self.weights[patterns])

@@ -213,8 +213,11 @@ class Spec(Module):
             first += len(part) * component.linear
         return parts
 
-    def features(self, rows: Sequence[Rows], chosen: slice) -> list[Features | None]:
-        return self.to_terms([c.prepare(own[:, chosen]) for c, own in zip(self.components, rows, strict=True)])
+    def prepare(self, rows: Sequence[Rows]) -> list[Features]:
+        return [component.prepare(own) for component, own in zip(self.components, rows, strict=True)]
+
+    def features(self, rows: Sequence[Rows], chosen: slice = slice(None)) -> list[Features | None]:
+        return self.to_terms(self.prepare([own[:, chosen] for own in rows]))
 
     def cost(self, features: Sequence[Any]) -> int:
         """Roughly the work for one row and class, in features of a matrix product."""

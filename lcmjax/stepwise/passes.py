@@ -35,20 +35,15 @@ class Block(NamedTuple):
     def count(self) -> int:  # type: ignore[override]
         return self.rows.stop - self.rows.start
 
-    def padded(self, array: np.ndarray) -> np.ndarray:
-        return np.concatenate([array, np.zeros((*array.shape[:-1], len(self.weights) - self.count))], -1)
-
 
 def blocks(estimate: Estimate) -> Iterator[Block]:
     spec, sample = estimate.spec, estimate.sample
     total = len(sample.weights)
     size = max(sample.block or 0, 512 if total <= 2048 else 4096)
     for first in range(0, total, size):
-        places = np.arange(first, first + size)
-        chosen, real = places.clip(max=total - 1), places < total
-        features = [c.prepare(rows[:, chosen]) for c, rows in zip(spec.components, sample.rows, strict=True)]
-        weights = real * (sample.weights[chosen] if sample.block else 1.0)
-        yield Block(slice(first, min(first + size, total)), features, weights)
+        own = sample.padded(first, size)
+        weights = own.weights if sample.block else 1.0 * (np.arange(size) < total - first)
+        yield Block(slice(first, min(first + size, total)), spec.prepare(own.rows), weights)
 
 
 def _terms(spec: Spec, values: Values, features: list[Features]) -> list[Term]:

@@ -95,33 +95,38 @@ class StepFit(Differences):
         kind = self._main_table if kind is None else kind
         check_choice("kind", kind, self._TABLES)
         if kind in ("means", "contrasts"):
-            return getattr(step_tables, kind)(self._with_item_labels(getattr(self, kind)()))
+            return getattr(step_tables, kind)(self._titled(self._with_item_labels(getattr(self, kind)())))
         if kind == "moderation":
-            return step_tables.moderation(self.moderation())
+            return step_tables.moderation(self._titled(self.moderation()))
         if kind == "prevalences":
-            return tables.crossed(self.prevalences(), "latent_class")
+            return tables.crossed(self._titled(self.prevalences()), "latent_class")
         return tables.parameter_table(self.parameters()) if kind == "parameters" else self._covariate_table()
 
-    def plot(self, kind: str = "means", *, ax: Any = None, predictor: Hashable = None, ci_level: float = 0.95) -> Any:
-        """Plot the "means" by class, or the simple "slopes" of one `predictor`, and return the axes."""
+    def plot(
+        self, kind: str = "means", *, ax: Any = None, predictor: Hashable = None, ci_level: float | None = 0.95
+    ) -> Any:
+        """Plot the "means" by class, or the simple "slopes" of one `predictor`, and return the axes.
+
+        `ci_level` is that of the intervals, or None for none.
+        """
         from lcmjax.report import outcome_plots
 
         check_choice("kind", kind, self._PLOTS)
-        if kind == "slopes":
-            name = self._moderated(predictor)
-            label = self._with_item_labels(pd.DataFrame({"variable": [name]}))["variable"][0]
-            return outcome_plots.slopes_plot(
-                self._with_item_labels(self.simple_slopes(name, None, ci_level)), label, ax
-            )
-        if predictor is not None:
+        if kind == "means" and predictor is not None:
             raise TypeError("predictor is only for the plot of slopes.")
-        return outcome_plots.means_plot(self._with_item_labels(self.means(ci_level)), ax)
+        level = 0.95 if ci_level is None else ci_level
+        table = self.means(level) if kind == "means" else self.simple_slopes(predictor, None, level)
+        table = self._titled(self._with_item_labels(table))
+        table = table.assign(ci_low=np.nan, ci_high=np.nan) if ci_level is None else table
+        if kind == "means":
+            return outcome_plots.means_plot(table, ax)
+        label = self._with_item_labels(pd.DataFrame({"variable": [self._moderated(predictor)]}))["variable"][0]
+        return outcome_plots.slopes_plot(table, label, ax)
 
     def summary(self) -> Text:
         """The method, both equations, the rows used, the kind of standard error and the estimates, as text."""
         estimate, constraints = self._estimate, self._model.constraints  # type: ignore[attr-defined]
         anchored, is_weighted = any(cell.anchored for cell in estimate.spec.cells), METHODS[self.method].is_weighted
-        moderation = self.moderation() if self._has_outcome else None
         return sections(
             [
                 f"{METHODS[self.method].title} with {self._size}",
@@ -137,8 +142,8 @@ class StepFit(Differences):
             ],
             *self._structure_tables(),
             *(["Covariates of class", self._covariate_table(of_class=True)] if self._has_covariates else []),
-            *([] if moderation is None else ["Outcomes by class", self.table("means")]),
-            *([] if moderation is None else ["Tests of the outcomes", step_tables.moderation(moderation)]),
+            *(["Outcomes by class", self.table("means")] if self._has_outcome else []),
+            *(["Tests of the outcomes", self.table("moderation")] if self._has_outcome else []),
             [*notes.on_boundary(self.parameters()), *(f"Warning: {own.message}" for own in self._problems(True))],
         )
 
@@ -176,6 +181,15 @@ class StepFit(Differences):
         student = f"; t with {self._degrees_of_freedom:,.0f} df" * bool(np.isfinite(self._degrees_of_freedom))
         carried = is_corrected(self.method, self.first_step)
         return f"{units}; " + ("they carry the first step's uncertainty" if carried else "first step known") + student
+
+    def _titled(self, table: pd.DataFrame) -> pd.DataFrame:
+        """With group classes called so, unless they have names."""
+        if self.level != "groups" or self._labels.names:
+            return table
+        titles = {k: f"Group class {k}" for k in self._labels.index}
+        return table.assign(
+            **{name: table[name].map(titles) for name in ("latent_class", "reference_class") if name in table}
+        )
 
     def _structure_tables(self) -> list[Any]:
         return ["Prevalences", self.table("prevalences")]

@@ -35,7 +35,7 @@ class Replicates:
 
     def frame(self, place: int) -> pd.DataFrame:
         """A new table of one replicate."""
-        return self._population._laid_out(self._drawn[place]).copy()
+        return self._population._laid_out(self._drawn[place])
 
     @cached_property
     def pooled(self) -> pd.DataFrame:

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,10 +10,16 @@ import numpy as np
 from lcmjax.components.base import Cell, Values
 from lcmjax.inference.analysis import Analysis
 from lcmjax.models.transition import LTA
-from lcmjax.results.alignment import belongs, closest, free_variables, pair_rows
+from lcmjax.results.alignment import (
+    closest,
+    free_variables,
+    pair_rows,
+    profile_rows,
+    renumber_groups,
+    renumber_variable,
+)
 from lcmjax.results.fit import Fit
 from lcmjax.results.labels import is_uneven
-from lcmjax.spec.permutation import permutation
 from lcmjax.spec.spec import Spec, mean_over_rows
 from lcmjax.studies.population import Population
 
@@ -34,26 +39,22 @@ def align(fit: Fit, population: Population) -> Fit:
 def _align_variables(fit: Fit, true: Fit) -> Fit:
     """Each wave and known group that has its own measurement."""
     spec, values, true_spec = fit._estimate.spec, fit._estimate.values, true._estimate.spec
-    variables, cells, true_cells = free_variables(spec), spec.profile_cells(), true_spec.profile_cells()
+    cells, true_cells = spec.profile_cells(), true_spec.profile_cells()
     profile, target, scale = spec.profile(values), true_spec.profile(true._values), spec.profile_scale()
-    waves = [*dict.fromkeys(wave for wave, _ in variables)]
-    for wave, group in variables:
-        own = partial(belongs, wave, group)
-        rows = np.flatnonzero([own(cell) for cell in cells])
+    for wave, group in free_variables(spec):
+        rows = np.array(profile_rows(spec, wave, group))
         mine, theirs = pair_rows([cells[row] for row in rows], true_cells)
         if mine:
             rows, classes = rows[mine], cells[rows[0]].limit or fit.classes
             order = closest(profile[rows, :classes], target[theirs, :classes], scale[rows]).tolist()
-            following = None if wave is None else [*waves, object()][waves.index(wave) + 1]
-            values = values[permutation(spec, order, own, partial(belongs, following, group))]
+            values = renumber_variable(spec, values, order, wave, group)
     return _with_values(fit, values)
 
 
 def _align_groups(fit: Fit, true: Fit) -> Fit:
     spec, ours = fit._estimate.spec, _member_shares(fit)
     order = closest(ours, _member_shares(true), np.ones(len(ours))).tolist()
-    index = permutation(spec, order, lambda cell: cell.level == "group", lambda cell: cell.level == "member")
-    values = spec.rebase(fit._estimate.values[index], 0)
+    values = renumber_groups(spec, fit._estimate.values, order)
     is_allowed = not spec.table.constrained or np.allclose(spec.table.impose(values), values)
     return _with_values(fit, values) if is_allowed else fit
 

@@ -38,15 +38,17 @@ def find_collapse(
             else "the items are collinear within a class",
         )
     # No class can be thin beside the pooled classes unless it is thin beside the widest, which needs no posterior.
-    if _thinness(variances, covariances, np.ones(variances.shape[1])).min() > THIN and variances.min() > THIN:
+    if _thinness(variances, covariances, np.ones(variances.shape[1]))[0].min() > THIN and variances.min() > THIN:
         return None
     counts = people()
-    sizes = counts.sum(1)
-    shares = sizes / sizes.sum()
+    shares = counts.sum(1) / counts.sum()
     dimensions = predictors + (1 if covariances is None else len(items))
-    few = (_thinness(variances, covariances, shares) < THIN) & (sizes < FEW_PEOPLE + 2 * dimensions)
+    thinness, directions = _thinness(variances, covariances, shares)
+    # Only those who have the items of the thin direction are held to it.
+    sizes = (counts * (directions**2 @ np.isnan(y) < THIN)).sum(1)
+    few = (thinness < THIN) & (sizes < FEW_PEOPLE + 2 * dimensions)
     if few.any():
-        if sizes[few].min() < 1.5:
+        if counts.sum(1)[few].min() < 1.5:
             return Defect(
                 "collapsed", f"a class holds one person or none (is there an outlier in {_wildest(items, y)}?)"
             )
@@ -85,12 +87,16 @@ def _thinness(
     variances: Float[np.ndarray, "item cls"],
     covariances: Float[np.ndarray, "cls item item"] | None,
     weights: Float[np.ndarray, " cls"],
-) -> Float[np.ndarray, " cls"]:
-    """Each class's smallest eigenvalue relative to the weighted sum of all classes."""
+) -> tuple[Float[np.ndarray, " cls"], Float[np.ndarray, "cls item"]]:
+    """Each class's smallest eigenvalue relative to the weighted sum of all classes, and its unit direction."""
     if covariances is None:
-        return (variances / (variances @ weights)[:, None]).min(0)
-    root = np.linalg.inv(np.linalg.cholesky(np.tensordot(weights, covariances, 1)))
-    return np.linalg.eigvalsh(root @ covariances @ root.T)[:, 0]
+        relative = variances / (variances @ weights)[:, None]
+        return relative.min(0), np.eye(len(variances))[relative.argmin(0)]
+    pooled = np.tensordot(weights, covariances, 1)
+    root = np.linalg.inv(np.linalg.cholesky(pooled))
+    sizes, vectors = np.linalg.eigh(root @ covariances @ root.T)
+    directions = vectors[..., 0] @ root * np.sqrt(np.diag(pooled))
+    return sizes[:, 0], directions / np.linalg.norm(directions, axis=1, keepdims=True)
 
 
 def _effective_values(y: Float[np.ndarray, " row"], counts: Float[np.ndarray, " row"]) -> float:
