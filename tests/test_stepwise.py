@@ -3,6 +3,7 @@
 from functools import cache
 
 import jax
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -249,6 +250,15 @@ def test_shuffled_data_and_a_saved_step_give_the_same(tmp_path):
     loaded = lj.load(tmp_path / "step.lcm")
     assert loaded.summary() == step.summary()
     pd.testing.assert_frame_equal(loaded.simple_slopes(), step.simple_slopes())
+
+
+def test_group_classes_are_called_so_and_plot_without_intervals():
+    data = SCHOOLS.assign(y=SCHOOLS.groupby("school")["y"].transform("mean"))
+    step = lj.three_step(first_step("two levels"), data, "y", level="groups", first_step="known")
+    assert step.table().columns.tolist() == ["Group class 1", "Group class 2"]
+    ax = step.plot(ci_level=None)
+    assert not any(np.isfinite(segment).any() for bars in ax.collections for segment in bars.get_segments())
+    plt.close(ax.figure)
 
 
 def test_an_outcome_of_groups_must_not_vary_within_one():

@@ -159,8 +159,7 @@ class Pool:
         self._datasets = data
         self._workers, self._algorithm, self._lanes, self._steps = workers, algorithm, lanes, np.int32(steps)
         objective = objective.changed(data=data[0])
-        is_large = objective.spec.is_single and int(data[0].exact.used) * data[0].exact.weights.shape[1] > MANY_ROWS
-        self._advance = program(advance, thorough=is_large or objective.is_plain)
+        self._advance = program(advance, thorough=_repays_compiling(objective))
         self._ready = workers.submit(
             prepare_lanes, workers, self._advance, algorithm, objective, lanes, lambda _: self._steps
         )
@@ -183,6 +182,12 @@ class Pool:
             if job.max() < 0:
                 return
             lanes = self._advance(self._algorithm, objective, Lanes(values, gauges, lanes.memory), self._steps)
+
+
+def _repays_compiling(objective: Objective) -> bool:
+    """Whether the thorough compiler saves more time than it takes."""
+    blocks, size = int(objective.data.exact.used), objective.data.exact.weights.shape[1]
+    return objective.spec.is_single if blocks * size > MANY_ROWS else objective.is_plain and blocks > 1
 
 
 def queues(jobs: Jobs, outcomes: Outcomes) -> dict[int, deque[int]]:
