@@ -4,7 +4,6 @@ The three kinds take turns, since each reaches maxima that the others miss.
 """
 
 from collections.abc import Mapping
-from functools import cache
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -32,7 +31,7 @@ class Starts:
         self._cumulative = np.cumsum(sample.weights) / sample.weights.sum()
         typical = min(len(sample.weights), 250 * spec.classes)
         self._typical_rows = self._pick_rows(np.arange(0.5, typical) / typical)
-        self._stream = cache(lambda number: np.random.default_rng([seed, spec.classes, number]))
+        self._seed, self._streams = seed, dict[int, np.random.Generator]()
         can_split = spec.classes > 1 and not spec.is_ordered and not any(cell.limit for cell in spec.cells)
         self.kinds = SPLIT + 1 if can_split else SPLIT
 
@@ -74,7 +73,9 @@ class Starts:
         return self._spec.impose(values)
 
     def _draw(self, spec: Spec, stream: int, count: int) -> StartValues:
-        noise = self._stream(stream).random((count, len(spec.cells) + 1, spec.classes))
+        if stream not in self._streams:
+            self._streams[stream] = np.random.default_rng([self._seed, self._spec.classes, stream])
+        noise = self._streams[stream].random((count, len(spec.cells) + 1, spec.classes))
         chosen, typical = self._pick_rows(noise[:, -1]), self._typical_rows
         values = [
             c.start(own, None if stream == RANDOM else c.centres(rows[:, chosen].swapaxes(0, 1), rows.take(typical, 1)))

@@ -103,7 +103,7 @@ def solution_problem(estimate: Estimate) -> str | None:
         chances = posteriors(spec, values, estimate.sample.part(rows))[0]
         scores = _scores(values, index, sizes, codes[:, rows], chances) * np.sqrt(weights[rows])
         information += scores @ scores.T
-        if (first & (first + 1) == 0 or first == slices - 1) and _full_rank(information):
+        if (first & (first + 1) == 0 or first == slices - 1) and is_above(information, SINGULAR):
             return None
     return SINGULAR_REASON
 
@@ -127,9 +127,10 @@ def _scores(
     return np.add.reduceat(scores[order], np.unique(place[order], return_index=True)[1]) if ties else scores
 
 
-def _full_rank(information: Float[np.ndarray, "free free"]) -> bool:
+def is_above(matrix: Float[np.ndarray, "free free"], least: float) -> bool:
+    """Whether its eigenvalues are, once it is scaled to a unit diagonal."""
     try:
-        np.linalg.cholesky(information - SINGULAR * np.diag(np.diag(information)))
+        np.linalg.cholesky(matrix - least * np.diag(np.diag(matrix)))
     except np.linalg.LinAlgError:
         return False
     return True

@@ -1,6 +1,7 @@
 """Covariance matrices of the estimates, and the delta method."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -8,6 +9,7 @@ from jaxtyping import Bool, Float
 
 from lcmjax.components.base import Values
 from lcmjax.inference.derivatives import Derivatives
+from lcmjax.inference.identification import is_above
 from lcmjax.spec.estimate import Estimate
 
 Kind = Literal["robust", "observed", "outer_product"]
@@ -52,11 +54,19 @@ class Uncertainty:
 
     def _invert(self, matrix: Float[np.ndarray, "free free"]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """A generalised inverse, the axes in which the matrix has a unit diagonal, and the flat ones among them."""
-        diagonal = np.einsum("ij,ij->j", self._basis, matrix @ self._basis)
-        scaled = self._basis / np.sqrt(np.where(diagonal > 1e-10, diagonal, 1))
-        sizes, vectors = np.linalg.eigh(scaled.T @ matrix @ scaled)
-        kept = scaled @ vectors[:, sizes > _FLAT]
-        return kept / sizes[sizes > _FLAT] @ kept.T, scaled, vectors[:, sizes <= _FLAT]
+        basis, is_reduced = self._basis, bool(self._divergent.shape[1])
+        reduced = basis.T @ matrix @ basis if is_reduced else matrix
+        is_curved = np.diag(reduced) > 1e-10
+        scale = np.where(is_curved, np.diag(reduced), 1) ** -0.5
+        unit = reduced * scale * scale[:, None]
+        if is_curved.all() and is_above(unit, _FLAT):  # Several times faster than the eigenvectors.
+            inverse, flat = np.linalg.inv(unit), unit[:, :0]
+        else:
+            sizes, vectors = np.linalg.eigh(unit)
+            kept, flat = vectors[:, sizes > _FLAT], vectors[:, sizes <= _FLAT]
+            inverse = kept / sizes[sizes > _FLAT] @ kept.T
+        inverse *= scale * scale[:, None]
+        return basis @ inverse @ basis.T if is_reduced else inverse, basis * scale, flat
 
     def distrust(self) -> None:
         """Treat every direction as flat. A model that no data can identify may look regular on a boundary."""
@@ -84,14 +94,21 @@ class Uncertainty:
 
         The complex step (Squire and Trapp 1998) is exact to rounding, and has nothing to compile.
         """
-        chart, table, values = self.derivatives.chart, self._estimate.spec.table, self._estimate.values
-        result = np.zeros((np.size(function(values)), len(chart.axes)))
-        for first in range(0, len(chart.axes), 128):
-            steps = chart.step(np.eye(128, len(chart.axes), first))
-            matter = np.flatnonzero(steps[:, cells].any((1, 2)))
-            for number, moved in zip(matter, table.move(values, 1j * _STEP * steps[matter]), strict=True):
-                result[:, first + number] = np.imag(function(moved)).ravel() / _STEP
+        values, tangents = self._estimate.values, self._tangents
+        result = np.zeros((np.size(function(values)), len(tangents)))
+        for number in np.flatnonzero(tangents[:, cells].any((1, 2))):
+            result[:, number] = np.imag(function(values + 1j * _STEP * tangents[number])).ravel() / _STEP
         return result
+
+    @cached_property
+    def _tangents(self) -> Float[np.ndarray, "free cell cls"]:
+        """How the values change along each coordinate."""
+        chart, table, values = self.derivatives.chart, self._estimate.spec.table, self._estimate.values
+        tangents = np.empty((len(chart.axes), *values.shape))
+        for first in range(0, len(tangents), 128):
+            steps = chart.step(np.eye(min(128, len(tangents) - first), len(tangents), first))
+            tangents[first : first + 128] = np.imag(table.move(values, 1j * _STEP * steps)) / _STEP
+        return tangents
 
     def diverges(self, jacobian: Jacobian) -> Bool[np.ndarray, " quantity"]:
         return _share(jacobian, self._divergent) > 1e-2
