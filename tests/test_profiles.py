@@ -117,12 +117,12 @@ def test_simulated_scores_have_the_fitted_covariances(scores):
     np.testing.assert_allclose(drawn[ITEMS].cov(), oracles.covariance(oracles.estimates(fit), ITEMS, 2), atol=0.15)
 
 
-@pytest.mark.parametrize(("complete", "is_spurious"), [(8, True), (80, False)])
-def test_a_flat_class_rests_only_on_the_people_who_have_all_its_items(complete, is_spurious):
-    """The second class is flat across the three items, which a row with a gap does not show."""
+@pytest.mark.parametrize(("complete", "flat", "is_spurious"), [(8, True, True), (80, True, False), (8, False, False)])
+def test_a_flat_class_rests_only_on_the_people_who_have_all_its_items(complete, flat, is_spurious):
+    """The second class is flat across the three items, or tight in each. A row with a gap shows only the latter."""
     y = np.random.default_rng(0).normal(size=(3, 400))
     y[np.arange(200 - complete) % 3, np.arange(200 + complete, 400)] = np.nan
-    covariances = np.array([np.eye(3), np.eye(3) - (1 - 1e-6) / 3])
+    covariances = np.array([np.eye(3), np.eye(3) - (1 - 1e-6) / 3 if flat else 1e-3 * np.eye(3)])
     people = np.eye(2).repeat(200, 1)
     found = find_collapse(ITEMS, np.linalg.diagonal(covariances).T, covariances, y, lambda: people)
     assert (found is not None) == is_spurious

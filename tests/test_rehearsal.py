@@ -19,7 +19,9 @@ def test_the_maximum_is_that_of_a_plain_search(monkeypatch, shares):
     monkeypatch.setattr(rehearsal, "_FEWEST_ROWS", 100)
     rehearsed = model.fit(data, starts=32)
     assert rehearsed.loglik == pytest.approx(plain.loglik, abs=1e-6)
-    assert not rehearsed.starts["steps"].equals(plain.starts["steps"])
+    merged = rehearsed.starts.query("status == 'merged'")
+    assert len(merged) or min(shares) < 0.01
+    assert not merged["best"].any()
 
 
 @pytest.mark.parametrize(("rival", "calls"), [(-5.0, [12, 3]), (-1.0, [12, 3, 10]), (-9.0, [12, 3, 10])])

@@ -264,3 +264,23 @@ def test_group_classes_are_called_so_and_plot_without_intervals():
 def test_an_outcome_of_groups_must_not_vary_within_one():
     with pytest.raises(lj.DataError, match=r"'y' varies within school = .*level='individuals'"):
         lj.three_step(first_step("two levels"), SCHOOLS, "y", level="groups")
+
+
+SLOPES = lj.Regression("y ~ x", varying=["x"])
+
+
+@pytest.mark.parametrize(
+    "outcome", ["y", lj.Gaussian(["y", "z"], "free", "free"), SLOPES], ids=["one", "two", "regressed"]
+)
+def test_bch_means_are_the_weighted_means_when_a_small_class_has_a_negative_variance(outcome):
+    items = list("abcd")
+    model = lj.Mixture([lj.Categorical(items), lj.Gaussian(["y", "z"], "free")], 2)
+    values = {"share#1": 0.1, "prob[*=1]#1": 0.2, "prob[*=1]#2": 0.8, "mean[*]#1": 0, "mean[*]#2": 3}
+    data = lj.Population(model, values).simulate(200, seed=6).assign(x=np.arange(200) % 2)
+    with pytest.warns(lj.FitWarning, match=r"var\[y\]#2.*inadmissible"):
+        step = lj.three_step(lj.LCA(items, 2).fit(data, starts=8), data, outcome)
+    weights, found = step.class_weights().to_numpy(), step.parameters()["estimate"]
+    kind, rows = ("intercept", data["x"] == 0) if outcome is SLOPES else ("mean", data["x"] >= 0)
+    means = data["y"][rows].to_numpy() @ weights[rows] / weights[rows].sum(0)
+    assert found[[f"{kind}[y]#1", f"{kind}[y]#2"]].tolist() == pytest.approx(means)
+    assert found[["share#1", "share#2"]].tolist() == pytest.approx(weights.mean(0))

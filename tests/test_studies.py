@@ -178,6 +178,16 @@ def test_failures_are_counted_and_left_out_of_the_denominators(study):
     assert "8 failures of all: DataError: Column 'z'" in str(result.summary())
 
 
+def test_a_replicate_without_the_reference_level_fails():
+    model = lj.LCA(ITEMS, 2, covariates="g")
+    values = {"prob[*=1]#1": 0.25, "prob[*=1]#2": 0.75, "slope[class~g[T.c]]#2": 1}
+    levels = {"g": lambda rng, n: rng.choice(list("abc"), n, p=[0.0005, 0.5, 0.4995])}
+    study = lj.Study(lj.Population(model, values, covariates=levels), {"n": 600}, {"ml": analysis(covariates="g")})
+    lacking = [number for number in range(1, 4) if "a" not in set(study.data(number, seed=1)["g"])]
+    with pytest.warns(lj.FitWarning, match="Nobody has the level 'a' of g"):
+        assert study.run(3, seed=1).failures["replicate"].tolist() == lacking
+
+
 def test_a_truth_that_nothing_estimates_is_pointed_out():
     with pytest.warns(lj.FitWarning, match="truth names 'gap'"):
         run({"entropy": analysis(then=lambda fit: fit.entropy, truth={"gap": 1})}, 1)

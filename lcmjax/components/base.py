@@ -126,6 +126,10 @@ class Component(Module):
         """The same component, with its features laid out for these rows."""
         return self
 
+    def for_weights(self) -> Self:
+        """The same component, with an M step that leads uphill even if negative weights leave it no maximum."""
+        return self
+
     def prepare(self, rows: Rows) -> Features:
         """What the log-density needs of the rows. It has no parameters, and a missing cell contributes zeros."""
         return rows

@@ -108,6 +108,9 @@ class Placed(Measurement):
     def adapt(self, rows: Rows) -> Self:
         return self.changed(family=self.family.adapt(self._long(rows)[:-1]))
 
+    def for_weights(self) -> Self:
+        return self.changed(family=self.family.for_weights())
+
     def prepare(self, rows: Rows) -> Features:
         return self._wide(self.family.prepare(self._long(rows)[:-1]))
 

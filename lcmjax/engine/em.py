@@ -70,7 +70,11 @@ def step(objective: Objective, point: Point, memory: Memory, active: Bool[Array,
     accept = (height >= point.height - slack) & jnp.isfinite(height + residual)
     gained = accept & (height > record + gain)
     idle = jnp.where(gained, 0, idle + 1)
-    converged = accept & ((residual < tolerance) | (idle >= _PATIENCE))
+    is_short, is_level = residual < tolerance, idle >= _PATIENCE
+    if not spec.structure.is_likelihood:
+        # Negative weights can stall the steps far from a solution, or shorten them as a variance runs down to 0.
+        is_short, is_level = residual < 1e-20, is_level & (residual < 1e-6)
+    converged = accept & (is_short | is_level)
     failed = ~accept & ((point.height == -jnp.inf) | (idle >= 3 * _PATIENCE))
 
     values = jnp.where(accept, trial, point.values)

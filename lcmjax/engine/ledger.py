@@ -34,7 +34,7 @@ class Ledger:
         self.values = np.empty((0, len(spec.cells), spec.classes))
         self.height, self.loglik = np.empty((2, 0))
         self.steps, self.status, self._kind, self._grade = np.empty((4, 0), int)
-        self.finalist, self.precise, self.polished, self._examined = np.empty((4, 0), bool)
+        self.finalist, self.precise, self.polished, self._examined, self._is_copy = np.empty((5, 0), bool)
         self._reason = np.empty(0, object)
         self.float32_suffices = True
         self._is_safe = not (spec.structure.is_likelihood and any(family.can_be_defective for family in spec.families))
@@ -43,12 +43,13 @@ class Ledger:
     def __len__(self) -> int:
         return len(self.values)
 
-    def add(self, kinds: Int[np.ndarray, " start"], outcomes: Outcomes) -> None:
+    def add(self, kinds: Int[np.ndarray, " start"], outcomes: Outcomes, copies: Any = False) -> None:
+        """`copies` of another start take their places among the finalists, but count for nothing else."""
         numbers = len(self) + np.arange(len(kinds))
         for name, column in vars(self).items():
             if isinstance(column, np.ndarray):
                 setattr(self, name, np.concatenate([column, np.zeros((len(kinds), *column.shape[1:]), column.dtype)]))
-        self._kind[numbers] = kinds
+        self._kind[numbers], self._is_copy[numbers] = kinds, copies
         self.update(numbers, outcomes, precise=False)
 
     def update(self, numbers: Int[np.ndarray, " start"], outcomes: Outcomes, precise: bool) -> None:
@@ -63,7 +64,8 @@ class Ledger:
 
     def in_the_running(self) -> Bool[np.ndarray, " start"]:
         """A start that fails in float32 gets a second chance in float64."""
-        return np.isfinite(self.height) & ~(self.precise & (self.status == FAILED)) & (self._grade < _COLLAPSED)
+        is_out = (self.precise & (self.status == FAILED)) | self._is_copy
+        return np.isfinite(self.height) & ~is_out & (self._grade < _COLLAPSED)
 
     def best(self) -> int | None:
         """The highest sound start or, failing that, the highest improper one."""
@@ -99,7 +101,7 @@ class Ledger:
         if best is None:
             return np.zeros(len(self), bool)
         close = np.abs(self.height - self.height[best]) <= max(0.01, 1e-8 * abs(self.height[best]))
-        return close & (self.status == CONVERGED) & (self._grade <= self._grade[best])
+        return close & (self.status == CONVERGED) & (self._grade <= self._grade[best]) & ~self._is_copy
 
     def _examine(self, number: int) -> None:
         self._examined[number] = True
@@ -138,8 +140,8 @@ class Ledger:
             "loglik": np.where(np.isfinite(self.loglik), self.loglik, np.nan),
             "steps": self.steps,
             "status": np.select(
-                [set_aside, self.status == CONVERGED, self.status == FAILED, self.finalist],
-                ["set aside", "converged", "failed", "not converged"],
+                [self._is_copy, set_aside, self.status == CONVERGED, self.status == FAILED, self.finalist],
+                ["merged", "set aside", "converged", "failed", "not converged"],
                 "screened out",
             ),
             "best": self.replicated(),

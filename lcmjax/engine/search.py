@@ -110,13 +110,12 @@ class Search:
         if self._hints.first_start is not None and numbers[0] == 0:
             values[0] = self._hints.first_start
         if self.thinned:
-            self.ledger.add(kinds, (yield from _rehearsed(values, budget)))
+            self.ledger.add(kinds, *(yield from _rehearsed(values, budget)))
         else:
             self.ledger.add(kinds, (yield Request(Stage.SEARCH, values, budget, is_new=True)))
 
     def _advance(self, stage: Stage, numbers: Int[np.ndarray, " start"], budget: np.ndarray | int) -> Steps:
-        request = Request(stage, self.ledger.values[numbers], budget)
-        outcomes = (yield from _without_copies(request)) if self.thinned else (yield request)
+        outcomes = yield Request(stage, self.ledger.values[numbers], budget)
         # A single step only measures a start again.
         status = np.where((budget == 1) & (outcomes.status != FAILED), self.ledger.status[numbers], outcomes.status)
         self.ledger.update(numbers, outcomes._replace(status=status), precise=stage == Stage.FINISH)
@@ -138,22 +137,19 @@ class Search:
             ledger.float32_suffices &= ledger.best() != best or abs(ledger.height[best] - height) < tie
 
 
-def _rehearsed(values: StartValues, budget: int) -> Generator[Request, Outcomes, Outcomes]:
-    """Starts that agree on a thinned sample go on as one, unless any other start then proves better."""
+def _rehearsed(values: StartValues, budget: int) -> Generator[Request, Outcomes, tuple[Outcomes, np.ndarray]]:
+    """Starts that agree on a thinned sample go on as the first of them, if the others bear that out.
+
+    Returns every start's outcome, and which are only copies.
+    """
     tried = yield Request(Stage.SEARCH, values, rehearsal.STEPS, is_thinned=True)
     merged = rehearsal.agreeing(tried)
-    common = np.where(merged[:, None, None], tried.values[merged.argmax()], values)
-    found = yield from _without_copies(Request(Stage.SEARCH, common, budget, is_new=True))
-    if merged.any() and not rehearsal.is_confirmed(found, merged):
-        for column, own in zip(found, (yield Request(Stage.SEARCH, values[merged], budget)), strict=True):
-            column[merged] = own
-    return found
-
-
-def _without_copies(request: Request) -> Generator[Request, Outcomes, Outcomes]:
-    budget = np.broadcast_to(request.budget, len(request.values))
-    seen: dict[tuple[bytes, int], int] = {}
-    place = [seen.setdefault((v.tobytes(), b), len(seen)) for v, b in zip(request.values, budget, strict=True)]
-    first = np.unique(place, return_index=True)[1]
-    found = yield request._replace(values=request.values[first], budget=budget[first])
-    return Outcomes(*(column[np.array(place, int)] for column in found))
+    copies = merged & (merged.cumsum() > 1)
+    run = np.where(merged[:, None, None], tried.values, values)[~copies]
+    place = np.where(copies, merged.argmax(), (~copies).cumsum() - 1)
+    found = Outcomes(*(column[place] for column in (yield Request(Stage.SEARCH, run, budget, is_new=True))))
+    if not merged.any() or rehearsal.is_confirmed(found, merged):
+        return found, copies
+    for column, own in zip(found, (yield Request(Stage.SEARCH, values[merged], budget)), strict=True):
+        column[merged] = own
+    return found, np.zeros_like(copies)

@@ -116,7 +116,7 @@ class Series:
         row = {
             "n_params": fit.n_params,
             "loglik": fit.loglik,
-            "pct_converged": 100 * converged / (starts["status"] != "screened out").sum(),
+            "pct_converged": 100 * converged / sum(own not in ("screened out", "merged") for own in starts["status"]),
             "pct_replicated": 100 * starts["best"].sum() / max(converged, 1),
             **fit.criteria.to_dict(),
             "entropy": fit.entropy,

@@ -1,7 +1,6 @@
 """The model of a later step: the first step's evidence, any outcomes, and the structure between them."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -38,7 +37,8 @@ def later_model(
 
 
 def weighted(spec: Spec) -> Spec:
-    return replace(spec, structure=WeightedSingle() if spec.is_single else WeightedChain(spec.structure.slots))
+    structure = WeightedSingle() if spec.is_single else WeightedChain(spec.structure.slots)
+    return spec.changed(components=tuple(own.for_weights() for own in spec.components), structure=structure)
 
 
 def without_evidence(model: Any) -> Any:

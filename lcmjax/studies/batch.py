@@ -98,11 +98,11 @@ class Batch:
     def _record(self, analysis: Analysis, fits: list[Any], data: Replicates, workers: Workers) -> list[Any]:
         """In bulk where that is possible, and otherwise one by one."""
         bulk, found = Bulk(fits, self.population, self.ci_level), dict[int, Any]()
-        if not analysis.step:
-            found = bulk.of_fits()
-        elif bulk.fits:
-            (number, fit), template = next(iter(bulk.fits.items())), dict[tuple, Any]()
-            with suppress(*records.FAILURES):
+        with suppress(*records.FAILURES):  # One by one, it shows which replicates are at fault.
+            if not analysis.step:
+                found = bulk.of_fits()
+            elif bulk.fits:
+                (number, fit), template = next(iter(bulk.fits.items())), dict[tuple, Any]()
                 found = bulk.of_steps(self._prepare(analysis, template, data, fit, number), template, data)
         rest = [number for number in range(len(fits)) if number not in found]
         results = self._last_steps(analysis, [fits[n] for n in rest], data, rest)

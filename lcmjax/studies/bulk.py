@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from lcmjax.errors import DataError
 from lcmjax.inference import identification
 from lcmjax.inference.stacked import Errors, is_small, standard_errors
 from lcmjax.results.fit import Fit
@@ -50,10 +49,7 @@ class Bulk:
         )
         if example.settings.prior or request.design.named() or not (is_plain and is_small(spec, len(request.data))):
             return {}
-        try:
-            found = later_steps(example, self._estimates, self._orders, data.pooled, list(self.fits))
-        except DataError:  # Some replicate has a level that the example lacks.
-            return {}
+        found = later_steps(example, self._estimates, self._orders, data.pooled, list(self.fits))
         return self._records(spec, found, quantities_of(request.method))
 
     @property

@@ -8,6 +8,10 @@ from typing import Any
 import numpy as np
 
 from lcmjax.components.base import Cell, Values
+from lcmjax.components.placed import unplaced
+from lcmjax.components.predictors import Predictors
+from lcmjax.errors import DataError
+from lcmjax.families.glm import Multinomial
 from lcmjax.inference.analysis import Analysis
 from lcmjax.models.transition import LTA
 from lcmjax.results.alignment import (
@@ -77,6 +81,7 @@ def true_values(spec: Spec, population: Population, of_groups: bool = False) -> 
     sizes, true_sizes = spec.slot_classes, [true.group_classes] if of_groups else true.slot_classes
     if sizes != true_sizes and len({*sizes, *true_sizes}) > 1:
         return values
+    _check_references(spec, true)
     known, items = defaultdict(list), _wide_items(population.model)
     for (cell, meaning), own in zip(_meanings(true, items), population._fit._values, strict=True):
         if cell.level == "group" or not of_groups:
@@ -97,6 +102,25 @@ def true_values(spec: Spec, population: Population, of_groups: bool = False) -> 
         elif is_marginal and not of_groups:
             values[row] = np.resize(population._shares[waves.index(cell.wave)], spec.classes)
     return values
+
+
+def _check_references(spec: Spec, true: Spec) -> None:
+    """Against another reference level, a coefficient of the same name would be another parameter."""
+    found = _contrasted_levels(spec)
+    for name, (reference, *_) in _contrasted_levels(true).items():
+        if reference not in found.get(name, [reference]):
+            raise DataError(f"Nobody has the level {reference!r} of {name}, which the true coefficients are against.")
+
+
+def _contrasted_levels(spec: Spec) -> dict[Hashable, list[Any]]:
+    """Of each categorical predictor, and each response of a logit."""
+    levels: dict[Hashable, list[Any]] = {}
+    for component in (*spec.priors, *map(unplaced, spec.families)):
+        if isinstance(predictors := getattr(component, "predictors", None), Predictors):
+            levels |= {name: list(own) for name, own in predictors.design.factor_levels.items()}
+        if isinstance(component, Multinomial):
+            levels[component.item] = component.levels.tolist()
+    return levels
 
 
 def _wide_items(model: Any) -> dict[Hashable, tuple[Hashable, int]]:

@@ -38,15 +38,13 @@ def find_collapse(
             else "the items are collinear within a class",
         )
     # No class can be thin beside the pooled classes unless it is thin beside the widest, which needs no posterior.
-    if _thinness(variances, covariances, np.ones(variances.shape[1]))[0].min() > THIN and variances.min() > THIN:
+    if _thinness(variances, covariances, np.ones(variances.shape[1])).min() > THIN and variances.min() > THIN:
         return None
     counts = people()
     shares = counts.sum(1) / counts.sum()
     dimensions = predictors + (1 if covariances is None else len(items))
-    thinness, directions = _thinness(variances, covariances, shares)
-    # Only those who have the items of the thin direction are held to it.
-    sizes = (counts * (directions**2 @ np.isnan(y) < THIN)).sum(1)
-    few = (thinness < THIN) & (sizes < FEW_PEOPLE + 2 * dimensions)
+    sizes = np.array([_thin_people(variances, covariances, shares, k, y, own) for k, own in enumerate(counts)])
+    few = sizes < FEW_PEOPLE + 2 * dimensions
     if few.any():
         if counts.sum(1)[few].min() < 1.5:
             return Defect(
@@ -87,16 +85,31 @@ def _thinness(
     variances: Float[np.ndarray, "item cls"],
     covariances: Float[np.ndarray, "cls item item"] | None,
     weights: Float[np.ndarray, " cls"],
-) -> tuple[Float[np.ndarray, " cls"], Float[np.ndarray, "cls item"]]:
-    """Each class's smallest eigenvalue relative to the weighted sum of all classes, and its unit direction."""
+) -> Float[np.ndarray, " cls"]:
+    """Each class's smallest eigenvalue relative to the weighted sum of all classes."""
     if covariances is None:
-        relative = variances / (variances @ weights)[:, None]
-        return relative.min(0), np.eye(len(variances))[relative.argmin(0)]
-    pooled = np.tensordot(weights, covariances, 1)
-    root = np.linalg.inv(np.linalg.cholesky(pooled))
-    sizes, vectors = np.linalg.eigh(root @ covariances @ root.T)
-    directions = vectors[..., 0] @ root * np.sqrt(np.diag(pooled))
-    return sizes[:, 0], directions / np.linalg.norm(directions, axis=1, keepdims=True)
+        return (variances / (variances @ weights)[:, None]).min(0)
+    root = np.linalg.inv(np.linalg.cholesky(np.tensordot(weights, covariances, 1)))
+    return np.linalg.eigvalsh(root @ covariances @ root.T)[:, 0]
+
+
+def _thin_people(
+    variances: Float[np.ndarray, "item cls"],
+    covariances: Float[np.ndarray, "cls item item"] | None,
+    shares: Float[np.ndarray, " cls"],
+    cls: int,
+    y: Float[np.ndarray, "item row"],
+    counts: Float[np.ndarray, " row"],
+) -> float:
+    """How many of a class have items among which it is about as thin as at its thinnest. Infinite if it is not thin."""
+    if (thinnest := _thinness(variances, covariances, shares)[cls]) >= THIN:
+        return np.inf
+    if covariances is None:
+        return counts @ ~np.isnan(y[variances[:, cls] < 2 * thinnest * (variances @ shares)]).all(0)
+    excess, members = covariances[cls] - 2 * thinnest * np.tensordot(shares, covariances, 1), counts > 1e-6
+    patterns, pattern = np.unique(~np.isnan(y[:, members]), axis=1, return_inverse=True)
+    is_thin = np.array([np.linalg.eigvalsh(excess[np.ix_(seen, seen)]).min(initial=0) < 0 for seen in patterns.T], bool)
+    return counts[members] @ is_thin[pattern.ravel()]
 
 
 def _effective_values(y: Float[np.ndarray, " row"], counts: Float[np.ndarray, " row"]) -> float:

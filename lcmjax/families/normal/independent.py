@@ -67,7 +67,9 @@ class IndependentNormal(Continuous):
         if self.equal_variances:
             scatter, seen = scatter.sum(1, keepdims=True), seen.sum(1, keepdims=True)
         variance = xp.broadcast_to(scatter / (seen + 1e-300), mean.shape)
-        return xp.concat([self.centre + self.scale * mean, self.scale**2 * variance])
+        # Negative weights can imply a negative variance. The objective then rises all the way to 0.
+        variance = xp.where(variance > 0, self.scale**2 * variance, 0.1 * values[len(mean) :])
+        return xp.concat([self.centre + self.scale * mean, variance])
 
     def information(self, stats: Coefficients, curvature: Curvature | None, values: Values) -> Curvature:
         xp = namespace(stats)

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import equinox as eqx
 import numpy as np
@@ -74,6 +74,9 @@ class LinearNormal(JointNormal):
     @property
     def closed_form(self) -> bool:
         return self.pooled is not None
+
+    def for_weights(self) -> Self:
+        return self.changed(pooled=None)
 
     def cells(self) -> list[Cell]:
         if len(self.predictors) == 1:
