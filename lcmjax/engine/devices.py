@@ -102,6 +102,8 @@ class Layout(NamedTuple):
     pad_classes: bool
     largest_block: int = 0
     """How far a search may double its blocks, memory allowing."""
+    polishing_lanes: int = 0
+    """For the float64 finish, if it has fewer than the finalists."""
 
     @classmethod
     def choose(cls, platform: str, rows: int, features: int, block: int | None = None) -> "Layout":
@@ -145,7 +147,9 @@ def arrange(specs: Sequence[Spec], samples: Sequence[Sample], platform: str) -> 
     layout = Layout.choose(platform, len(sample.weights), cost, sample.block)
     # The loop over waves keeps the temporaries of every wave.
     if platform == "cpu" and specs[0].structure.slots > UNROLLED and not layout.pad_classes:
-        layout = layout._replace(block=256, lanes=4, finishing_lanes=1 if len(sample.weights) > MANY_ROWS else 4)
+        # Some of their many transitions are near 0, toward which the best start creeps for a long time on its own.
+        finishing = 1 if len(sample.weights) > MANY_ROWS else 4
+        layout = layout._replace(block=256, lanes=4, finishing_lanes=finishing, polishing_lanes=1)
     return layout, layout.widths([spec.classes for spec in specs], pad=specs[0].can_pad)
 
 

@@ -122,6 +122,7 @@ class Cores:
 
     def pool(self, algorithm: Algorithm, objective: Objective, finishing: bool) -> Run:
         lanes = self._layout.finishing_lanes if finishing else self._layout.lanes
+        lanes = (self._layout.polishing_lanes or lanes) if objective.precise else lanes
         return Pool(self._workers, algorithm, objective, self.datasets, lanes, self._layout.steps_per_call).run
 
 
