@@ -193,6 +193,18 @@ def test_a_truth_that_nothing_estimates_is_pointed_out():
         run({"entropy": analysis(then=lambda fit: fit.entropy, truth={"gap": 1})}, 1)
 
 
+def test_batches_that_overlap_give_the_results_of_one_after_the_other(monkeypatch):
+    """With known groups, each first step's information matrix is needed, while other batches are under way."""
+    monkeypatch.setattr("lcmjax.studies.study._BATCH", 2)
+    grouped = lj.LCA(ITEMS[1:], 2, known_groups="a")
+    study = lj.Study(
+        POPULATION, {"n": 600}, {"bch": analysis(outcome="y"), "groups": analysis(grouped, outcome="y", method="modal")}
+    )
+    with ThreadPoolExecutor(1) as one_thread:
+        overlapped, plain = (study.run(8, seed=1, executor=executor) for executor in (None, one_thread))
+    pd.testing.assert_frame_equal(overlapped.replicates, plain.replicates)
+
+
 def test_threads_and_dask_give_the_results_of_one_process():
     analyses = {"bch": analysis(outcome="y"), "entropy": analysis(then=lambda fit: fit.entropy)}
     study = lj.Study(POPULATION, {"n": 600, "mean[y]#2": [1, 2]}, analyses)

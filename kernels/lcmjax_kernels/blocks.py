@@ -19,7 +19,7 @@ class Blocks(NamedTuple):
     arrays: PyTree[Shaped[Array, "block ... row"]]
     weights: Float[Array, "block row"]
     used: Int[Array, ""]
-    """How many blocks hold data. The rest round the shape up and are never visited."""
+    """Where a sum ends. Later blocks belong to other data, or round the shape up."""
     first: Int[Array, ""] | int = 0
     """Where a sum begins, if the blocks before belong to other data."""
 

@@ -6,8 +6,8 @@ nearly every NumPy call, which costs more than the overlap gains.
 
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -41,20 +41,9 @@ def overlapped(work: Callable[[Any], Any], items: Iterable[Any]) -> Generator[An
         executor.shutdown(wait=False, cancel_futures=True)
 
 
-def finished(futures: Sequence[Future], timeout: float | None = None) -> bool:
-    """Waits for them."""
-    with _out_of_turn():
-        return not wait(futures, timeout).not_done
-
-
-def result(future: Future) -> Any:
-    if not future.done():
-        finished([future])
-    return future.result()
-
-
 @contextmanager
-def _out_of_turn() -> Iterator[None]:
+def out_of_turn() -> Iterator[None]:
+    """Hold no lock around it. The next piece could wait for that lock, and so never give the turn back."""
     if not hasattr(_thread, "turn"):
         yield
         return
@@ -63,5 +52,10 @@ def _out_of_turn() -> Iterator[None]:
         yield
     finally:
         _thread.turn.acquire()
-    if _thread.stop.is_set():  # As after a Ctrl-C.
+    check_wanted()
+
+
+def check_wanted() -> None:
+    """Ends a piece whose caller has gone, as after a Ctrl-C."""
+    if hasattr(_thread, "stop") and _thread.stop.is_set():
         raise CancelledError

@@ -3,7 +3,7 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -26,7 +26,7 @@ from lcmjax.engine.lanes import (
     program,
 )
 from lcmjax.engine.objective import Data, Objective
-from lcmjax.engine.overlap import finished, result
+from lcmjax.engine.overlap import check_wanted, out_of_turn
 from lcmjax.spec.sample import Sample
 from lcmjax.spec.spec import Spec
 from lcmjax_kernels import Table, make_blocks
@@ -101,8 +101,9 @@ class Workers:
         for number, item in enumerate(items):
             running.append(self.submit(work, item))
             if not number or len(running) > self.count:
-                yield result(running.popleft())
-        yield from map(result, running)
+                yield running.popleft().result()
+                check_wanted()
+        yield from (future.result() for future in running)
 
     def place(self, arrays: PyTree) -> PyTree:
         with jax.enable_x64(True):
@@ -222,7 +223,10 @@ def exchange(
 
 def collect(futures: list[Future], outcomes: Outcomes, watch: Watch) -> Outcomes:
     """Wait for the threads that fill in the outcomes."""
-    while not finished(futures, timeout=0.1):
+    while True:
+        with out_of_turn():
+            if not wait(futures, timeout=0.1).not_done:
+                break
         watch(outcomes)
     for future in futures:
         future.result()

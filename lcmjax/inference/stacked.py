@@ -16,6 +16,7 @@ from jaxtyping import Array, Bool, Float, Int, PyTree
 
 from lcmjax.arrays import AnyArray, cast_all, quick_jit
 from lcmjax.components.base import Features, Values
+from lcmjax.engine.overlap import out_of_turn
 from lcmjax.engine.pool import Workers, compiling
 from lcmjax.inference.derivatives import along
 from lcmjax.inference.identification import on_boundary
@@ -125,7 +126,7 @@ def for_each(function: Callable[..., Errors], static: Any, common: PyTree, stack
         with nullcontext() if first else compiling(function, static):
             return jax.device_get(mapped(function, static, on_cpu, common, own))
 
-    with closing(Workers(device)) as workers:
+    with closing(Workers(device)) as workers, out_of_turn():
         common = workers.place(common)
         parts = list(workers.map(some, range(0, count, size)))
     return jax.tree.map(lambda *own: np.concatenate(own)[:count], *parts)

@@ -48,6 +48,7 @@ class Batch:
         return self.conclude(data, self.estimate(data))
 
     def draw(self) -> Replicates:
+        _ = self.population._shares  # They take the user's covariates too.
         return Replicates(self.population, self.n, self.seed, self.numbers)
 
     def estimate(self, data: Replicates) -> list[list[Any]]:
