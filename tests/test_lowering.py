@@ -7,10 +7,13 @@ import numpy as np
 import pytest
 
 import lcmjax as lj
+from lcmjax.data.survey import SurveyColumns
 from lcmjax.engine import sharded
 from lcmjax.engine.devices import Layout
+from lcmjax.families import custom
 from lcmjax.inference import stacked
 from lcmjax.inference.derivatives import along
+from lcmjax.spec import estimate
 from lcmjax.stepwise import passes
 
 ITEMS = list("abcde")
@@ -89,8 +92,8 @@ def test_the_fused_search_lowers(first_call, model):
 
 
 def test_the_passes_of_later_steps_lower(lca):
-    estimate = lca._estimate
-    (block,), spec, values = passes.blocks(estimate), estimate.spec.traced(), estimate.values
+    first = lca._estimate
+    (block,), spec, values = passes.blocks(first), first.spec.traced(), first.values
     point, cotangents = (spec, values, block.features, block.weights), np.ones((1, 1, 2, len(block.weights)))
     lower(jax.jit(passes.scores.__wrapped__), *point, values[None])
     lower(jax.jit(passes.pull_back.__wrapped__, static_argnums=(0, 1)), "own items", "chances", *point, cotangents)
@@ -108,4 +111,41 @@ def test_the_standard_errors_of_a_study_lower(monkeypatch, step):
     monkeypatch.setattr(stacked, "mapped", catch)
     with pytest.raises(Caught) as caught:
         lj.Study(population, {"n": 600}, {"a": lj.Analysis(MODELS["classes"], starts=6, **step)}).run(2, seed=1)
+    lower(program, *caught.value.args)
+
+
+class Exponential(lj.Distribution):
+    parameters = {"rate": "positive"}  # noqa: RUF012
+
+    def log_density(self, y, rate):
+        return jax.numpy.log(rate) - rate * y
+
+    def guess(self, y):
+        return {"rate": 1 / y.mean()}
+
+    def sample(self, rng, rate):
+        return rng.exponential(1 / rate)
+
+
+def test_the_probe_of_a_new_family_lowers(monkeypatch, survey):
+    def catch(*arguments):
+        raise Caught(*arguments)
+
+    program = jax.jit(custom._probe.__wrapped__)
+    monkeypatch.setattr(custom, "_probe", catch)
+    with pytest.raises(Caught) as caught:
+        lj.Mixture([Exponential(["d"])], 2).fit(survey)
+    lower(program, *caught.value.args)
+
+
+def test_the_posteriors_of_two_levels_lower(monkeypatch, survey):
+    def catch(*arguments):
+        raise Caught(*arguments)
+
+    model, program = MODELS["two levels"], jax.jit(estimate._expect.__wrapped__, static_argnums=(0, 1))
+    bound, sample = model._bind(survey.assign(school=survey.index // 20), SurveyColumns(), ())
+    spec = model._spec(bound)
+    monkeypatch.setattr(estimate, "_expect", catch)
+    with pytest.raises(Caught) as caught:
+        estimate.posteriors(spec, spec.table.impose(np.ones(spec.table.group.shape)), sample)
     lower(program, *caught.value.args)
