@@ -12,9 +12,10 @@ import lcmjax as lj
 from benchmarks import inputs
 from lcmjax.data.survey import SurveyColumns
 from lcmjax.engine import em, lanes
+from lcmjax.engine.cores import place_data
 from lcmjax.engine.devices import arrange
 from lcmjax.engine.objective import Objective
-from lcmjax.engine.pool import Source, Workers, place_data
+from lcmjax.engine.pool import Source, Workers
 from lcmjax.engine.starts import RANDOM, Starts
 
 STEPS = 6

@@ -98,12 +98,14 @@ class Layout(NamedTuple):
     block: int
     lanes: int
     finishing_lanes: int
-    steps_per_call: int
     pad_classes: bool
+    steps_per_call: int = 16
+    """Of a fleet."""
     largest_block: int = 0
     """How far a search may double its blocks, memory allowing."""
     polishing_lanes: int = 0
     """For the float64 finish, if it has fewer than the finalists."""
+    is_crowded: bool = False
 
     @classmethod
     def choose(cls, platform: str, rows: int, features: int, block: int | None = None) -> "Layout":
@@ -115,13 +117,22 @@ class Layout(NamedTuple):
             # Few rows need many lanes to fill a GPU. Many fill it anyway, and an idle lane costs as much as a busy one.
             size = max(128, power_of_two(rows))
             lanes = min(4096, max(64, 2**24 // size))
-            return cls(min(8192, size), lanes, lanes // 4, max(2, min(24, 4 * 10**8 // cost)), True, 2**16)
+            return cls(min(8192, size), lanes, lanes // 4, True, max(2, min(24, 4 * 10**8 // cost)), 2**16)
         if cost >= _LARGE:
             # Many gaps have large temporaries, which should stay in the cache.
             block, lanes = (608, 4) if features < 2000 else (256, 2)
             # Fewer lanes for the finalists take a second compilation, which only many rows repay.
-            return cls(block, lanes, 1 if rows > MANY_ROWS else lanes, max(1, min(4, 10**7 // cost)), False)
-        return cls(320, 8, 8, 16, True)
+            return cls(block, lanes, 1 if rows > MANY_ROWS else lanes, False, max(1, min(4, 10**7 // cost)))
+        return cls(320, 8, 8, True)
+
+    def for_crowd(self, samples: Sequence[Sample], starts: int) -> "Layout":
+        """On a CPU, for many small datasets such as bootstrap draws or replicates, each with `starts` at one time."""
+        rows = max(len(sample.weights) for sample in samples)
+        if len(samples) == 1 or not self.pad_classes or rows > 5000:
+            return self
+        even = 64 * -(-rows // (64 * -(-rows // 640)))  # A multiple of 64, up to 640, that leaves little filler.
+        block, lanes = max(sample.block or 0 for sample in samples) or even, 4 if starts <= 32 else 8
+        return self._replace(block=block, lanes=lanes, finishing_lanes=lanes, is_crowded=True)
 
     @property
     def derivative_block(self) -> int:

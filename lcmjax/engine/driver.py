@@ -12,13 +12,13 @@ import numpy as np
 from lcmjax.components.base import StartValues
 from lcmjax.engine import em, lbfgs
 from lcmjax.engine.checkpoint import digest
+from lcmjax.engine.cores import Cores
 from lcmjax.engine.devices import arrange, find_device, needs_fleet
 from lcmjax.engine.fleet import Fleet
 from lcmjax.engine.lanes import RUNNING
 from lcmjax.engine.objective import Objective
-from lcmjax.engine.pool import Cores, Jobs, Outcomes, Run, Source, Workers
+from lcmjax.engine.pool import Jobs, Outcomes, Run, Source, Workers
 from lcmjax.engine.progress import Progress
-from lcmjax.engine.queued import Queued
 from lcmjax.engine.search import Request, Search, Stage
 from lcmjax.engine.settings import Settings
 from lcmjax.errors import FitError
@@ -65,17 +65,17 @@ class _Driver:
         specs = {search.spec.classes: search.spec for search in searches}
         layout, self._widths = arrange(list(specs.values()), samples, workers.device.platform)
         is_fleet = needs_fleet(settings.device)
-        is_queued = len(samples) > 1 and layout.pad_classes and not is_fleet and Queued.suits(samples)
-        if is_queued and len(specs) == 1:  # So many searches repay a program without spare classes.
+        starts = sum(settings.per_round(search.spec.classes) for search in searches) // len(samples)
+        self._piece = layout.lanes * (64 if layout.pad_classes else 16)
+        layout = layout if is_fleet else layout.for_crowd(samples, starts)
+        if layout.is_crowded and len(specs) == 1:  # So many searches repay a program without spare classes.
             self._widths = layout.widths(list(specs), pad=False)
         self._specs = {width: specs.get(width) or spec.with_classes(width) for width in self._widths.values()}
-        self._piece = layout.lanes * (64 if layout.pad_classes else 16)
-        starts = sum(settings.per_round(search.spec.classes) for search in searches) // len(samples)
-        self._engine: Cores | Queued | Fleet
+        self._engine: Cores | Fleet
         if is_fleet:
             self._engine = Fleet(workers, layout, self._specs[max(self._specs)], sources, settings, starts)
         else:
-            self._engine = Queued(workers, sources, starts) if is_queued else Cores(workers, layout, sources)
+            self._engine = Cores(workers, layout, sources)
         # On a CPU, each pool begins to compile when it is made.
         stages = (Stage.SEARCH, Stage.FINISH) if settings.starts else (Stage.FINISH,)
         self._pools = {(stage, width): self._pool(stage, width) for stage in stages for width in self._specs}

@@ -3,7 +3,7 @@
 Lanes come in crews. A crew works on one dataset until its queue is empty, and then moves to another.
 """
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -11,14 +11,15 @@ from typing import Any
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
-from jaxtyping import PyTree
+from jaxtyping import Float, PyTree
 
+from lcmjax.components.base import StartValues
 from lcmjax.engine import sharded
 from lcmjax.engine.batch import Batch, Demand
 from lcmjax.engine.devices import Devices, Layout
-from lcmjax.engine.lanes import Algorithm, Lanes, idle_lanes
+from lcmjax.engine.lanes import RUNNING, STATUS, Algorithm, Lanes, idle_lanes
 from lcmjax.engine.objective import Objective
-from lcmjax.engine.pool import Jobs, Outcomes, Run, Source, Watch, Workers, collect, exchange, queues
+from lcmjax.engine.pool import Jobs, Outcomes, Run, Source, Watch, Workers, collect
 from lcmjax.engine.settings import Settings
 from lcmjax.engine.sharded import AXES, BY_BLOCK, BY_CREW, EVERYWHERE, Piece, Program
 from lcmjax.spec.sample import Sample
@@ -79,19 +80,23 @@ class Fleet:
         lanes = jax.tree.map(lambda array: array.reshape(crews, count, *array.shape[1:]), idle)
         lanes = lanes._replace(memory=place(BY_CREW, lanes.memory))
         objective, steps = place(EVERYWHERE, (objective, np.int32(layout.steps_per_call)))
-        waiting = queues(jobs, outcomes)
-        turns, job, datasets = deque(waiting), np.full((crews, count), -1), [min(waiting)] * crews
+        waiting: dict[int, deque[int]] = defaultdict(deque)
+        for number in jobs.in_order().tolist():
+            if outcomes.status[number] == RUNNING:
+                waiting[int(jobs.dataset[number])].append(number)
+        turns, datasets, busy = deque(waiting), [min(waiting)] * crews, set[int]()
         while not self._workers.stop.is_set():
             values, gauges = map(np.array, jax.device_get(lanes[:2]))
-            for crew, own in enumerate(zip(values, gauges, job, strict=True)):
-                if job[crew].max() >= 0:
-                    exchange(*own, waiting[datasets[crew]], jobs, outcomes)
-                while job[crew].max() < 0 and turns:
+            for crew, own in enumerate(zip(values, gauges, strict=True)):
+                outcomes.record(*own)
+                if crew in busy:
+                    _refill(*own, waiting[datasets[crew]], jobs)
+                while not (gauges[crew, :, STATUS] == RUNNING).any() and turns:
                     if waiting[dataset := turns.popleft()]:
                         datasets[crew] = dataset
                         turns.append(dataset)
-                        exchange(*own, waiting[dataset], jobs, outcomes)
-            if job.max() < 0:
+                        _refill(*own, waiting[dataset], jobs)
+            if not (busy := set(np.nonzero(gauges[..., STATUS] == RUNNING)[0].tolist())):
                 return
             lanes = Lanes(place(BY_CREW, values), place(BY_CREW, gauges), lanes.memory)
             if batch.pieces == 1:
@@ -106,6 +111,12 @@ class Fleet:
             # Waiting here lets a transfer overlap the work on the piece before it, but no more pieces pile up.
             totals = sharded.add_piece(program, objective, piece, lanes, jax.block_until_ready(totals))
         return sharded.conclude(program, objective, piece, lanes, totals)
+
+
+def _refill(values: StartValues, gauges: Float[np.ndarray, "lane gauge"], queue: deque[int], jobs: Jobs) -> None:
+    """Put waiting jobs in the lanes that have stopped."""
+    free = np.flatnonzero(gauges[:, STATUS] != RUNNING)[: len(queue)]
+    values[free], gauges[free] = jobs.fresh(np.array([queue.popleft() for _ in free], int), gauges.shape[1])
 
 
 class _Store:

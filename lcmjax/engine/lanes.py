@@ -16,7 +16,7 @@ from lcmjax.spec.spec import Spec
 
 RUNNING, CONVERGED, OUT_OF_STEPS, FAILED = range(4)
 
-HEIGHT, LOGLIK, STEPS, STATUS, CLASSES, BUDGET = range(6)
+HEIGHT, LOGLIK, STEPS, STATUS, CLASSES, BUDGET, JOB = range(7)
 """The columns of `Lanes.gauges` that the host reads and writes."""
 
 
@@ -61,7 +61,7 @@ def _scalars_and_arrays(memory: PyTree) -> tuple[list[Any], list[Any]]:
 
 
 def step_lane(algorithm: Algorithm, objective: Objective, lane: Lanes) -> Lanes:
-    height, loglik, steps, status, classes, budget, *scalars = jnp.unstack(lane.gauges)
+    height, loglik, steps, status, classes, budget, job, *scalars = jnp.unstack(lane.gauges)
     saved_scalars, saved_arrays = iter(scalars), iter(lane.memory)
 
     def recall(fresh: Array) -> Array:
@@ -73,23 +73,25 @@ def step_lane(algorithm: Algorithm, objective: Objective, lane: Lanes) -> Lanes:
     new_status = jnp.where((point.status == RUNNING) & (steps + 1 >= budget), OUT_OF_STEPS, point.status)
     scalars, arrays = _scalars_and_arrays(memory)
     gauges = jnp.stack(
-        [point.height, point.loglik, steps + 1, new_status, classes, budget, *scalars], dtype=jnp.float64
+        [point.height, point.loglik, steps + 1, new_status, classes, budget, job, *scalars], dtype=jnp.float64
     )
     running = status == RUNNING
     return Lanes(jnp.where(running, point.values, lane.values), jnp.where(running, gauges, lane.gauges), arrays)
 
 
-def repeat(step: Callable[[Lanes], Lanes], lanes: Lanes, steps: Int[Array, ""]) -> Lanes:
-    """So many steps, or fewer if no lane is left running."""
+def repeat(
+    step: Callable[[Lanes], Lanes], lanes: Lanes, steps: Int[Array, ""], staying: Int[Array, ""] | int = 0
+) -> tuple[Lanes, Int[Array, ""]]:
+    """So many steps, or fewer if no more than `staying` lanes are left running. It returns the steps that remain."""
     return jax.lax.while_loop(
-        lambda state: (state[0] > 0) & (state[1].gauges[..., STATUS] == RUNNING).any(),
-        lambda state: (state[0] - 1, step(state[1])),
-        (steps, lanes),
-    )[1]
+        lambda state: (state[1] > 0) & ((state[0].gauges[..., STATUS] == RUNNING).sum(dtype=jnp.int32) > staying),
+        lambda state: (step(state[0]), state[1] - 1),
+        (lanes, steps),
+    )
 
 
 def advance(algorithm: Algorithm, objective: Objective, lanes: Lanes, steps: Int[Array, ""]) -> Lanes:
-    return repeat(jax.vmap(partial(step_lane, algorithm, objective)), lanes, steps)
+    return repeat(jax.vmap(partial(step_lane, algorithm, objective)), lanes, steps)[0]
 
 
 @cache
@@ -120,6 +122,6 @@ def idle_lanes(algorithm: Algorithm, objective: Objective, count: int) -> Lanes:
     """Lanes with nothing to do."""
     values = np.zeros((count, objective.spec.bounds[-1], objective.spec.classes))
     scalars, arrays = _scalars_and_arrays(_begin.eval_shape(algorithm, objective, values[0]))
-    gauges = np.zeros((count, BUDGET + 1 + len(scalars)))
-    gauges[:, STATUS] = OUT_OF_STEPS
+    gauges = np.zeros((count, JOB + 1 + len(scalars)))
+    gauges[:, STATUS], gauges[:, JOB] = OUT_OF_STEPS, -1
     return Lanes(values, gauges, [np.zeros((count, *array.shape), array.dtype) for array in arrays])

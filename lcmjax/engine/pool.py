@@ -1,4 +1,4 @@
-"""The lane pool: threads that retire finished starts and refill their lanes from a queue."""
+"""What every lane pool has: jobs, their outcomes, and the threads that work on them."""
 
 import threading
 from collections import deque
@@ -12,24 +12,12 @@ import numpy as np
 from jaxtyping import Float, Int, PyTree
 
 from lcmjax.components.base import StartValues
-from lcmjax.engine.devices import MANY_ROWS, Layout, cores
-from lcmjax.engine.lanes import (
-    BUDGET,
-    CLASSES,
-    RUNNING,
-    STATUS,
-    Algorithm,
-    Lanes,
-    advance,
-    fresh_gauges,
-    idle_lanes,
-    program,
-)
-from lcmjax.engine.objective import Data, Objective
+from lcmjax.engine.devices import cores
+from lcmjax.engine.lanes import BUDGET, CLASSES, JOB, RUNNING, STATUS, fresh_gauges
 from lcmjax.engine.overlap import check_wanted, out_of_turn
 from lcmjax.spec.sample import Sample
 from lcmjax.spec.spec import Spec
-from lcmjax_kernels import Table, make_blocks
+from lcmjax_kernels import Table
 
 _thread = threading.local()
 
@@ -53,6 +41,20 @@ class Jobs(NamedTuple):
     budget: Int[np.ndarray, " start"]
     dataset: Int[np.ndarray, " start"]
 
+    def in_order(self) -> Int[np.ndarray, " start"]:
+        """By dataset. Long jobs go first, so that the last ones to finish keep few lanes waiting."""
+        return np.lexsort((-self.classes, -self.budget, self.dataset))
+
+    def fresh(self, numbers: Int[np.ndarray, " job"], width: int) -> tuple[StartValues, Float[np.ndarray, "job gauge"]]:
+        """The values and gauges with which these jobs enter a lane."""
+        gauges = np.zeros((len(numbers), width))
+        for column, gauge in zip(
+            gauges.T[: BUDGET + 1], fresh_gauges(self.classes[numbers], self.budget[numbers]), strict=True
+        ):
+            column[:] = gauge
+        gauges[:, JOB] = numbers
+        return self.values[numbers], gauges
+
 
 class Outcomes(NamedTuple):
     values: StartValues
@@ -66,6 +68,14 @@ class Outcomes(NamedTuple):
         count = len(jobs.values)
         height, loglik = np.full((2, count), -np.inf)
         return cls(jobs.values.copy(), height, loglik, np.zeros(count, int), np.full(count, RUNNING))
+
+    def record(self, values: StartValues, gauges: Float[np.ndarray, "lane gauge"]) -> None:
+        """Take in the lanes whose job has stopped."""
+        stopped = (gauges[:, STATUS] != RUNNING) & (gauges[:, JOB] >= 0)
+        gauges = gauges[stopped]
+        numbers = gauges[:, JOB].astype(int)
+        for column, found in zip(self, [values[stopped], *gauges.T[:CLASSES]], strict=True):
+            column[numbers] = found
 
 
 Watch = Callable[[Outcomes], None]
@@ -114,113 +124,6 @@ class Workers:
         self._executor.shutdown(wait=False, cancel_futures=True)
 
 
-class Cores:
-    """Makes the pools of one CPU device, on which each core has a thread and lanes of its own."""
-
-    def __init__(self, workers: Workers, layout: Layout, sources: Sequence[Source]) -> None:
-        self._workers, self._layout = workers, layout
-        self.datasets = workers.place(place_data(workers, sources, layout.block))
-
-    def pool(self, algorithm: Algorithm, objective: Objective, finishing: bool) -> Run:
-        lanes = self._layout.finishing_lanes if finishing else self._layout.lanes
-        lanes = (self._layout.polishing_lanes or lanes) if objective.precise else lanes
-        return Pool(self._workers, algorithm, objective, self.datasets, lanes, self._layout.steps_per_call).run
-
-
-def place_data(workers: Workers, sources: Sequence[Source], block: int, fewest: int = 16) -> list[Data]:
-    """They share their arrays, and so one compiled program."""
-    each = make_blocks([source.table for source in sources], block, fewest)
-    exact = {"arrays": each[0].arrays, "weights": each[0].weights}
-    rounded = jax.tree.map(lambda array: array.astype(np.float32) if array.dtype == float else None, exact)
-    exact, rounded = workers.place((exact, rounded))
-    rounded = jax.tree.map(lambda a, b: a if b is None else b, exact, rounded)
-    return [
-        Data(own._replace(**exact), own._replace(**rounded), source.sample.weights.sum())
-        for own, source in zip(each, sources, strict=True)
-    ]
-
-
-def prepare_lanes(
-    workers: Workers, work: Any, algorithm: Algorithm, objective: Objective, count: int, last: Callable[[Lanes], Any]
-) -> tuple[Objective, Lanes]:
-    """Compiles `work` by running it on idle lanes, from which `last` makes its last argument."""
-    values, gauges, memory = idle_lanes(algorithm, objective, count)
-    objective, memory = workers.place((objective, memory))
-    lanes = Lanes(values, gauges, memory)
-    with compiling(id(algorithm), count, objective.spec.classes):
-        work(algorithm, objective, lanes, last(lanes))
-    return objective, lanes
-
-
-class Pool:
-    """Runs any number of starts through one compiled program, which begins to compile as soon as the pool is made."""
-
-    def __init__(
-        self, workers: Workers, algorithm: Algorithm, objective: Objective, data: list[Data], lanes: int, steps: int
-    ) -> None:
-        self._datasets = data
-        self._workers, self._algorithm, self._lanes, self._steps = workers, algorithm, lanes, np.int32(steps)
-        objective = objective.changed(data=data[0])
-        self._advance = program(advance, thorough=_repays_compiling(objective))
-        self._ready = workers.submit(
-            prepare_lanes, workers, self._advance, algorithm, objective, lanes, lambda _: self._steps
-        )
-
-    def run(self, jobs: Jobs, watch: Watch) -> Outcomes:
-        outcomes, futures = Outcomes.pending(jobs), []
-        # Threads join in on one queue only if there are few.
-        for dataset, queue in (waiting := queues(jobs, outcomes)).items():
-            data = self._datasets[dataset]
-            threads = min(-(-self._workers.count // len(waiting)), -(-len(queue) // self._lanes))
-            futures += [self._workers.submit(self._drain, queue, data, jobs, outcomes) for _ in range(threads)]
-        return collect(futures, outcomes, watch)
-
-    def _drain(self, queue: deque[int], data: Data, jobs: Jobs, outcomes: Outcomes) -> None:
-        objective, lanes = self._ready.result()
-        objective, job = objective.changed(data=data), np.full(self._lanes, -1)
-        while not self._workers.stop.is_set():
-            values, gauges = np.array(lanes.values), np.array(lanes.gauges)
-            exchange(values, gauges, job, queue, jobs, outcomes)
-            if job.max() < 0:
-                return
-            lanes = self._advance(self._algorithm, objective, Lanes(values, gauges, lanes.memory), self._steps)
-
-
-def _repays_compiling(objective: Objective) -> bool:
-    """Whether the thorough compiler saves more time than it takes."""
-    blocks, size = int(objective.data.exact.used), objective.data.exact.weights.shape[1]
-    return objective.spec.is_single if blocks * size > MANY_ROWS else objective.is_plain and blocks > 1
-
-
-def queues(jobs: Jobs, outcomes: Outcomes) -> dict[int, deque[int]]:
-    """The unfinished jobs of each dataset, since lanes that share a product share their data."""
-    # Long jobs go first, so that the last ones to finish keep few lanes waiting.
-    order = np.lexsort((-jobs.classes, -jobs.budget, jobs.dataset))
-    order = order[outcomes.status[order] == RUNNING]
-    groups = np.split(order, np.flatnonzero(np.diff(jobs.dataset[order])) + 1)
-    return {int(jobs.dataset[group[0]]): deque(group.tolist()) for group in groups if len(group)}
-
-
-def exchange(
-    values: StartValues,
-    gauges: Float[np.ndarray, "lane gauge"],
-    job: Int[np.ndarray, " lane"],
-    queue: deque[int],
-    jobs: Jobs,
-    outcomes: Outcomes,
-) -> None:
-    """Record the lanes that have stopped, and refill them in place. An empty lane's `job` is -1."""
-    for lane in np.flatnonzero(gauges[:, STATUS] != RUNNING).tolist():
-        if (number := job[lane]) >= 0:
-            outcomes.values[number] = values[lane]
-            for column, gauge in zip(outcomes[1:], gauges[lane, :CLASSES].tolist(), strict=True):
-                column[number] = gauge
-        job[lane] = number = _next(queue)
-        if number >= 0:
-            values[lane] = jobs.values[number]
-            gauges[lane, : BUDGET + 1] = fresh_gauges(jobs.classes[number], jobs.budget[number])
-
-
 def collect(futures: list[Future], outcomes: Outcomes, watch: Watch) -> Outcomes:
     """Wait for the threads that fill in the outcomes."""
     while True:
@@ -237,10 +140,3 @@ def collect(futures: list[Future], outcomes: Outcomes, watch: Watch) -> Outcomes
 def compiling(*program_key: Hashable) -> threading.Lock:
     """JAX would compile a program once for each thread that asks for it in the meantime."""
     return threading.Lock()
-
-
-def _next(queue: deque[int]) -> int:
-    try:
-        return queue.popleft()
-    except IndexError:  # Testing for emptiness first would race with the other threads.
-        return -1

@@ -48,7 +48,7 @@ def advance(program: Program, objective: Objective, piece: Piece, lanes: Lanes, 
 
     def on_device(objective: Objective, piece: Piece, lanes: Lanes, steps: Array) -> Lanes:
         step = _each_lane(partial(_step, program, objective), piece)
-        return _gather(repeat(lambda lanes: _agree(program, step(lanes)), lanes, steps))
+        return _gather(repeat(lambda lanes: _agree(program, step(lanes)), lanes, steps)[0])
 
     return _spread(program, on_device, _RESULT, EVERYWHERE)(objective, piece, lanes, steps)
 
