@@ -9,6 +9,7 @@ import pandas as pd
 from jaxtyping import Float
 
 from lcmjax.data.columns import centre_and_scale, mean_count, select
+from lcmjax.data.formula import Design
 from lcmjax.data.layout import Stack
 from lcmjax.data.levels import find_levels
 
@@ -42,12 +43,13 @@ class Codebook:
             self.template[self.scope, *key] = self.learn(key, find)
         return self.facts.setdefault((self.scope, *key), self.template[self.scope, *key])
 
-    def serves_others(self, template: dict[tuple, Any]) -> bool:
-        """Whether other rows with the same levels would give the parameters the same meaning."""
-        return all(
-            key in template or key[1] in ("levels", "basis", "tally") or (key[1] == "design" and not fact.transforms)
-            for key, fact in self.facts.items()
-        )
+    @property
+    def serves_others(self) -> bool:
+        """Whether other rows with the same levels would give the parameters the same meaning.
+
+        Parameters are in the user's units, so only a formula's centres and knots can tie them to these rows.
+        """
+        return not any(isinstance(fact, Design) and fact.transforms for fact in self.facts.values())
 
     def people(self, columns: Sequence[Hashable]) -> pd.DataFrame:
         """Some columns with a row for each person, so that centres and knots are those of the people.

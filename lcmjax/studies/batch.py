@@ -103,8 +103,8 @@ class Batch:
             if not analysis.step:
                 found = bulk.of_fits()
             elif bulk.fits:
-                (number, fit), template = next(iter(bulk.fits.items())), dict[tuple, Any]()
-                found = bulk.of_steps(self._prepare(analysis, template, data, fit, number), template, data)
+                number, fit = next(iter(bulk.fits.items()))
+                found = bulk.of_steps(self._prepare(analysis, {}, data, fit, number), data)
         rest = [number for number in range(len(fits)) if number not in found]
         results = self._last_steps(analysis, [fits[n] for n in rest], data, rest)
         slow = attempt_each(lambda own: records.of_fit(own, self.population, self.ci_level), results, workers=workers)

@@ -41,12 +41,10 @@ class Bulk:
             return {}
         return self._records(self._estimates[0].spec, standard_errors(self._estimates, self._orders), Quantities)
 
-    def of_steps(self, example: Prepared, template: dict[tuple, Any], data: Replicates) -> dict[int, Record]:
-        """`example` is the step of one of the fits, whose scales are in `template`."""
+    def of_steps(self, example: Prepared, data: Replicates) -> dict[int, Record]:
+        """`example` is the step of one of the fits."""
         spec, request = example.search.spec, example.request
-        is_plain = (
-            data.are_wide and self._estimates[0].spec.is_plain and spec.book and spec.book.serves_others(template)
-        )
+        is_plain = data.are_wide and self._estimates[0].spec.is_plain and spec.book and spec.book.serves_others
         if example.settings.prior or request.design.named() or not (is_plain and is_small(spec, len(request.data))):
             return {}
         found = later_steps(example, self._estimates, self._orders, data.pooled, list(self.fits))

@@ -64,7 +64,7 @@ class Replicates:
     def _bind_together(self, model: Model, template: dict[tuple, Any]) -> dict[int, tuple[Spec, Sample]]:
         """Those whose own spec would be that of all."""
         spec, sample = model._bind(self.pooled, SurveyColumns(), ALL_REAL, template)
-        if spec.book is None or not spec.book.serves_others(template):
+        if spec.book is None or not spec.book.serves_others:
             return {}
         used = sample.selection.used.reshape(len(self), -1)
         ends, varied = used.sum(1).cumsum(), self._are_varied(model, spec)
