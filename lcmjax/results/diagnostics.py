@@ -11,6 +11,7 @@ from lcmjax.errors import check_choice
 from lcmjax.inference import moments
 from lcmjax.inference.contingency import AnswerTable, why_no_g2
 from lcmjax.report.text import Statistics
+from lcmjax.results.assignment import confusion
 from lcmjax.results.effects import Effects
 from lcmjax.results.predictions import Predictions
 
@@ -185,12 +186,9 @@ class Diagnostics(Effects, Predictions):
 
     def _confusion(self, slot: int) -> Float[np.ndarray, "modal true"]:
         """The people who were seen at a wave, by their most likely class and their true one."""
-
-        def count() -> np.ndarray:
-            posterior = self._estimate.posteriors[slot]
-            return (posterior.argmax(0) == np.arange(len(posterior))[:, None]) * self._seen_weights(slot) @ posterior.T
-
-        return self._estimate.keep(("classification", slot), count)
+        return self._estimate.keep(
+            ("classification", slot), lambda: confusion(self._estimate.posteriors[slot], self._seen_weights(slot)).T
+        )
 
     def _unless_complex(self, z: np.ndarray | pd.Series) -> np.ndarray | pd.Series:
         """Residuals are standardised for a simple random sample, and mean nothing under a survey design."""

@@ -42,15 +42,15 @@ def settle(search: Search, found: Estimate | FitError, settings: Settings, signe
         if not vanished.any():
             break
         withheld |= vanished
-        is_variance = np.array([[cell.kind == "var"] for cell in spec.cells])
         assert search.given is not None
-        working = np.where(is_variance, search.given[0], np.where(spec.table.is_bounded, 1e-30, 0))
+        working = np.where(_is_variance(spec), search.given[0], np.where(spec.table.is_bounded, 1e-30, 0))
         spec = Constraints(tuple(zip(names(spec, vanished), _listed(spec, vanished, working), strict=True))).apply(spec)
         search = Search(spec, search.sample, settings)
         (found,) = maximize([search], settings)
     if isinstance(found, FitError) or not found.converged:
         raise FitError(_runaway(spec, values))
-    found = replace(found, withheld=withheld | _negative_variances(spec, values))
+    # The variances of a factor model are free to be negative on the way.
+    found = replace(found, withheld=withheld | (_is_variance(spec) & (values < 0)))
     if signed and len(found.keep("divergent", lambda: separation.divergent_directions(found))):
         raise FitError(_runaway(spec, values))
     return found
@@ -64,10 +64,14 @@ def _listed(spec: Spec, chosen: Entries, values: Values) -> list[float]:
     return [values[*where] for _, *where in entries(spec.cells, spec.classes) if chosen[*where]]
 
 
+def can_vanish(spec: Spec) -> Bool[np.ndarray, "cell 1"]:
+    """The probabilities, and the rates of counts."""
+    return spec.table.is_probability | [[cell.kind == "rate" and cell.term is None] for cell in spec.cells]
+
+
 def _vanished(spec: Spec, values: Values, signed: bool) -> Entries:
     """The entries that have run down to their bound."""
-    is_rate = np.array([[cell.kind == "rate" and cell.term is None] for cell in spec.cells])
-    found = (spec.table.is_probability | is_rate) & (values < _VANISHED) & signed
+    found = can_vanish(spec) & (values < _VANISHED) & signed
     marks = spec.split(found)[len(spec.priors) :]
     for (placed, own, _), marked in zip(spec.by_family(values), marks, strict=True):
         if not isinstance(family := unplaced(placed), Continuous):
@@ -90,9 +94,8 @@ def _vanished(spec: Spec, values: Values, signed: bool) -> Entries:
     return np.isin(spec.table.group, spec.table.group[found])
 
 
-def _negative_variances(spec: Spec, values: Values) -> Entries:
-    """Those of a factor model, which are free to be negative on the way."""
-    return np.array([[cell.kind == "var"] for cell in spec.cells]) & (values < 0)
+def _is_variance(spec: Spec) -> Bool[np.ndarray, "cell 1"]:
+    return np.array([[cell.kind == "var"] for cell in spec.cells])
 
 
 def _runaway(spec: Spec, values: Values) -> str:

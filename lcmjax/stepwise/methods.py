@@ -11,6 +11,7 @@ from jaxtyping import Bool, Float, Int
 from lcmjax.arrays import AnyArray, namespace
 from lcmjax.components.probabilities import TINY, log
 from lcmjax.errors import FitError
+from lcmjax.results.assignment import confusion
 
 
 class Method(NamedTuple):
@@ -33,6 +34,11 @@ METHODS = {
 def is_corrected(method: str, first_step: str) -> bool:
     """Whether the standard errors carry the first step's uncertainty."""
     return first_step == "estimated" and method != "modal"
+
+
+def error_table(counts: Float[AnyArray, "*group true assigned"]) -> Float[AnyArray, "*group true assigned"]:
+    """P(assigned | true), from the numbers of people."""
+    return (counts + TINY) / (counts + TINY).sum(-1, keepdims=True)
 
 
 def evidence_table(method: str, errors: Float[AnyArray, "true assigned"]) -> Float[AnyArray, "true assigned"]:
@@ -62,14 +68,13 @@ class ClassVariable:
 
     @cached_property
     def _confusion(self) -> Float[np.ndarray, "group true assigned"]:
-        classes, groups = len(self.chances), self.group.max() + 1
-        sums = [np.bincount(self._assigned, own * self.people * self.seen, classes * groups) for own in self.chances]
-        return np.reshape(sums, (classes, groups, classes)).swapaxes(0, 1) + TINY
+        members = (self.seen & (self.group == group) for group in range(self.group.max() + 1))
+        return np.array([confusion(self.chances[:, own], self.people[own]) for own in members])
 
     @cached_property
     def errors(self) -> Float[np.ndarray, "group true assigned"]:
-        """P(assigned | true), among the people who were seen."""
-        return self._confusion / self._confusion.sum(2, keepdims=True)
+        """Among the people who were seen."""
+        return error_table(self._confusion)
 
     @cached_property
     def codes(self) -> Int[np.ndarray, " pattern"]:
@@ -101,8 +106,8 @@ class ClassVariable:
             return by_table[..., patterns], np.zeros((len(by_table), len(codes)))
         classes, errors = len(self.chances), self.errors
         by_table = by_table.reshape(len(by_table), classes, -1, classes).swapaxes(1, 2)
-        inverse = np.linalg.inv(errors).mT
+        inverse, totals = np.linalg.inv(errors).mT, (self._confusion + TINY).sum(2, keepdims=True)
         by_errors = by_table / errors if self.method == "ml" else -inverse @ by_table.mT @ inverse
-        by_sums = (by_errors - (by_errors * errors).sum(-1, keepdims=True)) / self._confusion.sum(2, keepdims=True)
+        by_sums = (by_errors - (by_errors * errors).sum(-1, keepdims=True)) / totals
         own = by_sums.swapaxes(1, 2).reshape(len(by_table), classes, -1)[..., codes] * seen
         return own * self.people[patterns], (own * self.chances[:, patterns]).sum(1)

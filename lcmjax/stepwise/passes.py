@@ -103,8 +103,7 @@ def pull_back(
     return jax.vmap(jax.vjp(judged, 0 * values)[1])(cotangents)[0]
 
 
-@quick_jit()
-def scores(
+def score_block(
     spec: Spec,
     values: Values,
     features: list[Features],
@@ -126,3 +125,6 @@ def scores(
         return score / jax.numpy.where(weights > 0, weights, 1), [own.reshape(-1, len(weights)) for own in evidence]
 
     return jax.vmap(along)(directions)
+
+
+scores = quick_jit()(score_block)

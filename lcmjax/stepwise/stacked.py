@@ -1,11 +1,12 @@
 """One later step on many small samples, from their first steps to their standard errors in one program.
 
-Differentiating the step's score in the first step's estimates and weights gives the terms that `influence` sums block
-by block. A sample on which anything unusual happens is marked as not regular.
+The score's gradient in the evidence is pulled back to the first step in one piece, where `influence` goes block by
+block. A sample on which anything unusual happens is marked as not regular.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from contextlib import suppress
+from typing import Any, NamedTuple, NoReturn
 
 import jax
 import jax.numpy as jnp
@@ -15,17 +16,18 @@ from jaxtyping import Array, Bool, Float, Int
 
 from lcmjax.arrays import AnyArray, cast_all, take
 from lcmjax.components.base import Features, Rows, Values
-from lcmjax.components.probabilities import TINY
 from lcmjax.data.survey import SurveyColumns
 from lcmjax.engine import em, lanes
 from lcmjax.engine.objective import Data, Objective
 from lcmjax.engine.starts import Starts
 from lcmjax.inference.stacked import Errors, Solution, errors, for_each, invert_information
+from lcmjax.results.assignment import assignments, confusion
 from lcmjax.spec.estimate import Estimate
 from lcmjax.spec.spec import Spec
+from lcmjax.stepwise.admissible import can_vanish
 from lcmjax.stepwise.evidence import COLUMN
-from lcmjax.stepwise.methods import METHODS, evidence_table, is_corrected
-from lcmjax.stepwise.passes import judge_block
+from lcmjax.stepwise.methods import METHODS, error_table, evidence_table, is_corrected
+from lcmjax.stepwise.passes import judge_block, score_block
 from lcmjax.stepwise.people import without_outcome
 from lcmjax.stepwise.run import Prepared
 from lcmjax_kernels import Blocks
@@ -80,7 +82,9 @@ def later_steps(
     objective = Objective(spec.traced(), None, None, True, em.plan(spec))  # type: ignore[arg-type]
     common = _Common(first_spec.traced(), objective, _starts(example, objective), spec.table.free_index())
     found = for_each(_later_step, plan, common, stack, firsts[0].device)
-    is_regular = [ok and _is_inside(spec, own, rows) for ok, own in zip(found.is_regular, found.values, strict=True)]
+    is_near = (can_vanish(spec) & np.isnan(spec.table.fixed) & (found.values < _NEAR_BOUND)).any((1, 2))
+    is_inside = found.is_regular & ~is_near
+    is_regular = [ok and _is_proper(spec, own, rows) for ok, own in zip(is_inside, found.values, strict=True)]
     return found._replace(is_regular=np.array(is_regular))
 
 
@@ -105,62 +109,52 @@ def _starts(example: Prepared, objective: Objective) -> lanes.Lanes:
     return starts._replace(values=values)
 
 
-def _is_inside(spec: Spec, values: Values, rows: Sequence[Rows]) -> bool:
-    """Whether no probability or rate is near 0, and no class is thin enough for a family to ask who is in it."""
+class _ThinClassError(Exception):
+    """A family asked who is in a class, which only the sample's own step can tell."""
 
-    def people() -> Any:
-        raise LookupError
 
-    can_vanish = spec.table.is_probability | [[cell.kind == "rate"] for cell in spec.cells]
-    if (can_vanish & np.isnan(spec.table.fixed) & (values < _NEAR_BOUND)).any():
-        return False
-    try:
+def _is_proper(spec: Spec, values: Values, rows: Sequence[Rows]) -> bool:
+    """Whether the values alone show that no family has a defect."""
+
+    def people() -> NoReturn:
+        raise _ThinClassError
+
+    with suppress(_ThinClassError):
         return not any(family.defect(own, data, people) for family, own, data in spec.by_family(values, rows))
-    except LookupError:
-        return False
+    return False
 
 
 def _later_step(plan: _Plan, common: _Common, sample: _Sample) -> Errors:
     first_spec, spec, first = common.first_spec, common.objective.spec, sample.first
     first_scores, first_inverse, is_regular = invert_information(first_spec, first, plan.first_size)
 
-    def features_at(step: Float[Array, " free"], weights: Float[Array, " pattern"]) -> list[Features]:
+    def evidence_at(step: Float[Array, " free"], weights: Float[Array, " pattern"]) -> tuple[Array, Array]:
         moved = first_spec.table.move(first.values, jnp.tensordot(step, first.directions(len(step)), 1))
-        evidence = _evidence(plan.method, first_spec, first._replace(values=moved, weights=weights), sample.pattern)
-        return [evidence if own is None else own.astype(float) for own in sample.features]
+        return _evidence(plan.method, first_spec, first._replace(values=moved, weights=weights), sample.pattern)
 
-    origin = jnp.zeros(plan.first_size), first.weights
-    features = features_at(*origin)
+    evidence, pull_back, is_clear = jax.vjp(evidence_at, jnp.zeros(plan.first_size), first.weights, has_aux=True)
+    features = [evidence if own is None else own.astype(float) for own in sample.features]
     values, is_settled = _climb(common, features, sample.in_later)
     later = Solution(values, common.index, features, sample.in_later)
     scores, inverse, is_determined = invert_information(spec, later, plan.size)
     influence = scores * sample.in_later
-
-    def total_score(*first_step: Array) -> Float[Array, " free"]:
-        terms = spec.to_terms(features_at(*first_step))
-
-        def loglik(step: Values) -> Array:
-            potentials = spec.potentials(spec.to_terms(spec.coefficients(spec.table.move(values, step))), terms)
-            return spec.expect(potentials, terms, sample.in_later).logliks @ sample.in_later
-
-        return jnp.tensordot(later.directions(plan.size), jax.grad(loglik)(0 * values))
-
     if plan.is_corrected:
-        by_estimates, by_weights = jax.jacrev(total_score, (0, 1))(*origin)
+        _, (by_evidence,) = score_block(spec, values, features, sample.in_later, later.directions(plan.size))
+        by_estimates, by_weights = jax.vmap(pull_back)(by_evidence)
         influence += take(by_estimates @ first_inverse @ first_scores + by_weights, sample.pattern, 1)
-    if METHODS[plan.method].assigns:
-        weights = _evidence("bch", first_spec, first, sample.pattern)
-        is_regular &= jnp.abs(weights).max() < _LARGEST_WEIGHT
-    return errors(spec, later, inverse @ influence, sample.in_first, is_regular & is_settled & is_determined)
+    return errors(spec, later, inverse @ influence, sample.in_first, is_regular & is_clear & is_settled & is_determined)
 
 
-def _evidence(method: str, spec: Spec, first: Solution, pattern: Int[Array, " person"]) -> Float[Array, "cls person"]:
+def _evidence(
+    method: str, spec: Spec, first: Solution, pattern: Int[Array, " person"]
+) -> tuple[Float[Array, "cls person"], Bool[Array, ""]]:
+    """And whether any error table is far from singular."""
     (chances,), (log_density,) = judge_block("own items", spec, first.values, first.features, first.weights)
     if not METHODS[method].assigns:
-        return take(chances if method == "proportional" else log_density, pattern, 1)
-    assigned = (chances.argmax(0) == jnp.arange(len(chances))[:, None]).astype(float)
-    confusion = chances * first.weights @ assigned.T + TINY
-    return evidence_table(method, confusion / confusion.sum(1, keepdims=True)) @ take(assigned, pattern, 1)
+        return take(chances if method == "proportional" else log_density, pattern, 1), jnp.array(True)
+    table = error_table(confusion(chances, first.weights))
+    is_clear = jnp.abs(evidence_table("bch", table)).max() < _LARGEST_WEIGHT
+    return evidence_table(method, table) @ take(assignments(chances), pattern, 1), is_clear
 
 
 def _climb(common: _Common, features: list[Features], weights: Float[Array, " person"]) -> tuple[Values, Array]:
