@@ -3,9 +3,10 @@
 from collections.abc import Hashable, Sequence
 from functools import partial
 from itertools import product
+from typing import NamedTuple, Self
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Float
 
 from lcmjax.components.base import Cell, Values
 from lcmjax.spec.estimate import Estimate
@@ -13,18 +14,40 @@ from lcmjax.spec.permutation import permutation
 from lcmjax.spec.spec import Spec, mean_over_rows
 
 
-def match_classes(spec: Spec, values: Values, other_spec: Spec, other_values: Values) -> Int[np.ndarray, " cls"]:
+class _Profile(NamedTuple):
+    cells: list[Cell]
+    values: Float[np.ndarray, "profile cls"]
+    scale: Float[np.ndarray, " profile"]
+
+    @classmethod
+    def of(cls, spec: Spec, values: Values, wave: Hashable = None, group: Hashable = None) -> Self:
+        """Of one wave or known group, or else of all."""
+        cells = spec.profile_cells()
+        rows = [row for row, cell in enumerate(cells) if _belongs(wave, group, cell)]
+        limit = None if wave is None else cells[rows[0]].limit
+        return cls([cells[row] for row in rows], spec.profile(values)[rows, :limit], spec.profile_scale()[rows])
+
+    @property
+    def classes(self) -> int:
+        return self.values.shape[1]
+
+    def order_like(self, other: "_Profile") -> list[int] | None:
+        """None if no items pair up."""
+        mine, theirs = pair_rows(self.cells, other.cells)
+        return closest(self.values[mine], other.values[theirs], self.scale[mine]) if mine else None
+
+
+def match_classes(spec: Spec, values: Values, other_spec: Spec, other_values: Values) -> list[int]:
     """The order of the first solution's classes that brings their profiles closest to the second's.
 
     Classes without a partner come last.
     """
-    mine, theirs = pair_rows(spec.profile_cells(), other_spec.profile_cells())
-    if not mine:
+    if not (order := _Profile.of(spec, values).order_like(_Profile.of(other_spec, other_values))):
         raise ValueError(
             "These fits cannot be aligned: they have no item in common, and their items do not correspond in number "
             "and levels. Use relabel(order=...) instead."
         )
-    return closest(spec.profile(values)[mine], other_spec.profile(other_values)[theirs], spec.profile_scale()[mine])
+    return order
 
 
 def pair_rows(mine: Sequence[Cell], theirs: Sequence[Cell]) -> tuple[list[int], list[int]]:
@@ -38,12 +61,12 @@ def pair_rows(mine: Sequence[Cell], theirs: Sequence[Cell]) -> tuple[list[int], 
     return by_position, by_position
 
 
-def closest(profile: np.ndarray, target: np.ndarray, scale: np.ndarray) -> Int[np.ndarray, " cls"]:
+def closest(profile: np.ndarray, target: np.ndarray, scale: np.ndarray) -> list[int]:
     from scipy.optimize import linear_sum_assignment
 
     gaps = (profile[:, None, :] - target[:, :, None]) / scale[:, None, None]
-    matched = linear_sum_assignment(np.square(gaps).sum(0))[1]
-    return np.array([*matched, *(k for k in range(profile.shape[1]) if k not in matched)])
+    matched = linear_sum_assignment(np.square(gaps).sum(0))[1].tolist()
+    return [*matched, *(k for k in range(profile.shape[1]) if k not in matched)]
 
 
 def free_variables(spec: Spec) -> list[tuple[Hashable, Hashable]]:
@@ -67,19 +90,23 @@ def align_variables(estimate: Estimate) -> Values:
     variables = free_variables(spec)
     if len(variables) == 1:
         return values
-    cells, waves = spec.profile_cells(), [*dict.fromkeys(wave for wave, _ in variables)]
-    previous: tuple[list[Cell], np.ndarray] | None = None
+    waves, before = [*dict.fromkeys(wave for wave, _ in variables)], None
     for wave, group in variables:
-        slot, rows = waves.index(wave), profile_rows(spec, wave, group)
-        own_cells, classes = [cells[row] for row in rows], cells[rows[0]].limit or spec.classes
-        profile = spec.profile(values)[rows, :classes]
-        mine, theirs = pair_rows(own_cells, previous[0]) if previous else ([], [])
-        if previous and mine:
-            order = closest(profile[mine], previous[1][theirs], spec.profile_scale()[rows][mine]).tolist()
-        else:
-            order = np.argsort(-estimate.shares[slot, :classes], kind="stable").tolist()
-        values = renumber_variable(spec, values, order, wave, group)
-        previous = own_cells, profile[:, order]
+        own = _Profile.of(spec, values, wave, group)
+        by_size = np.argsort(-estimate.shares[waves.index(wave), : own.classes], kind="stable").tolist()
+        order = (before and own.order_like(before)) or by_size
+        values = _renumber_variable(spec, values, order, wave, group)
+        before = own._replace(values=own.values[:, order])
+    return spec.rebase(values, 0)
+
+
+def match_variables(spec: Spec, values: Values, other_spec: Spec, other_values: Values) -> Values:
+    """The first solution with each of its `free_variables` numbered like the second, which has as many classes."""
+    target = _Profile.of(other_spec, other_values)
+    for wave, group in free_variables(spec):
+        own = _Profile.of(spec, values, wave, group)
+        if order := own.order_like(target._replace(values=target.values[:, : own.classes])):
+            values = _renumber_variable(spec, values, order, wave, group)
     return spec.rebase(values, 0)
 
 
@@ -88,15 +115,11 @@ def renumber_groups(spec: Spec, values: Values, order: Sequence[int]) -> Values:
     return spec.rebase(values[index], 0)
 
 
-def renumber_variable(spec: Spec, values: Values, order: Sequence[int], wave: Hashable, group: Hashable) -> Values:
+def _renumber_variable(spec: Spec, values: Values, order: Sequence[int], wave: Hashable, group: Hashable) -> Values:
     """One of the `free_variables`, whose classes are also the origins of the next wave."""
     waves = [*dict.fromkeys(own for own, _ in free_variables(spec)), object()]
     following = None if wave is None else waves[waves.index(wave) + 1]
     return values[permutation(spec, order, partial(_belongs, wave, group), partial(_belongs, following, group))]
-
-
-def profile_rows(spec: Spec, wave: Hashable, group: Hashable) -> list[int]:
-    return [row for row, cell in enumerate(spec.profile_cells()) if _belongs(wave, group, cell)]
 
 
 def _belongs(wave: Hashable, group: Hashable, cell: Cell) -> bool:

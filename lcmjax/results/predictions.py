@@ -150,7 +150,7 @@ class Predictions(Fitted):
         return self._changed(_estimate=new, _analysis=Analysis(new))
 
     def _matching(self, other: Fitted) -> list[int]:
-        return (match_classes(self._estimate.spec, self._values, other._estimate.spec, other._values) + 1).tolist()
+        return [k + 1 for k in match_classes(self._estimate.spec, self._values, other._estimate.spec, other._values)]
 
     def _solution(self) -> Solution:
         spec = self._estimate.spec

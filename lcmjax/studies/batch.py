@@ -24,7 +24,8 @@ from lcmjax.models.base import Model
 from lcmjax.results.comparison import BLRT_DRAWS, BLRT_STARTS
 from lcmjax.results.fit import Fit
 from lcmjax.stepwise.run import Prepared, prepare
-from lcmjax.studies import records, truth
+from lcmjax.studies import records
+from lcmjax.studies.alignment import align
 from lcmjax.studies.analysis import Analysis
 from lcmjax.studies.bulk import Bulk
 from lcmjax.studies.population import Population
@@ -94,7 +95,7 @@ class Batch:
     def _fit(self, model: Model, analysis: Analysis, data: Replicates) -> list[Any]:
         model._required_classes()
         fits = self._search(model, analysis, data.bind(model, analysis.design))
-        return attempt_each(partial(truth.align, population=self.population), fits)
+        return attempt_each(partial(align, population=self.population), fits)
 
     def _record(self, analysis: Analysis, fits: list[Any], data: Replicates, workers: Workers) -> list[Any]:
         """In bulk where that is possible, and otherwise one by one."""

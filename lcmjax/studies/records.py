@@ -11,8 +11,9 @@ from lcmjax.errors import DataError, FitError
 from lcmjax.inference.uncertainty import intervals
 from lcmjax.results.fit import Fit
 from lcmjax.results.fitted import Fitted
+from lcmjax.studies.alignment import align
 from lcmjax.studies.population import Population
-from lcmjax.studies.truth import align, true_values
+from lcmjax.studies.truth import true_values
 
 NUMBERS = ("truth", "estimate", "se", "ci_low", "ci_high", "p")
 TEXT = ("parameter", "note", "failure")

@@ -1,4 +1,4 @@
-"""Puts a replicate's classes in the population's order, and finds the true value of each parameter."""
+"""Finds the true value of each parameter."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
@@ -12,67 +12,9 @@ from lcmjax.components.placed import unplaced
 from lcmjax.components.predictors import Predictors
 from lcmjax.errors import DataError
 from lcmjax.families.glm import Multinomial
-from lcmjax.inference.analysis import Analysis
 from lcmjax.models.transition import LTA
-from lcmjax.results.alignment import (
-    closest,
-    free_variables,
-    pair_rows,
-    profile_rows,
-    renumber_groups,
-    renumber_variable,
-)
-from lcmjax.results.fit import Fit
-from lcmjax.results.labels import is_uneven
-from lcmjax.spec.spec import Spec, mean_over_rows
+from lcmjax.spec.spec import Spec
 from lcmjax.studies.population import Population
-
-
-def align(fit: Fit, population: Population) -> Fit:
-    """A constraint moves with its class, so that a name always speaks of the same true class."""
-    true, spec = population._fit, fit._estimate.spec
-    if not fit._corresponds(true):
-        return fit
-    if len(free_variables(spec)) > 1 and fit._slot_classes() == true._slot_classes():
-        fit = _align_variables(fit, true)
-    fit = fit if is_uneven(spec) else fit.align(true)
-    is_nested = spec.group_classes and spec.group_classes == true._estimate.spec.group_classes
-    return _align_groups(fit, true) if is_nested and fit.classes == true.classes else fit
-
-
-def _align_variables(fit: Fit, true: Fit) -> Fit:
-    """Each wave and known group that has its own measurement."""
-    spec, values, true_spec = fit._estimate.spec, fit._estimate.values, true._estimate.spec
-    cells, true_cells = spec.profile_cells(), true_spec.profile_cells()
-    profile, target, scale = spec.profile(values), true_spec.profile(true._values), spec.profile_scale()
-    for wave, group in free_variables(spec):
-        rows = np.array(profile_rows(spec, wave, group))
-        mine, theirs = pair_rows([cells[row] for row in rows], true_cells)
-        if mine:
-            rows, classes = rows[mine], cells[rows[0]].limit or fit.classes
-            order = closest(profile[rows, :classes], target[theirs, :classes], scale[rows]).tolist()
-            values = renumber_variable(spec, values, order, wave, group)
-    return _with_values(fit, values)
-
-
-def _align_groups(fit: Fit, true: Fit) -> Fit:
-    spec, ours = fit._estimate.spec, _member_shares(fit)
-    order = closest(ours, _member_shares(true), np.ones(len(ours))).tolist()
-    values = renumber_groups(spec, fit._estimate.values, order)
-    is_allowed = not spec.table.constrained or np.allclose(spec.table.impose(values), values)
-    return _with_values(fit, values) if is_allowed else fit
-
-
-def _with_values(fit: Fit, values: Values) -> Fit:
-    estimate = replace(fit._estimate, values=fit._estimate.spec.rebase(values, 0))
-    return fit._changed(_estimate=estimate, _analysis=Analysis(estimate))
-
-
-def _member_shares(fit: Fit) -> np.ndarray:
-    """By class and group class."""
-    spec, sample = fit._estimate.spec, fit._estimate.sample
-    chances = np.exp(spec.prior_terms(fit._values, sample.rows)[1].potential[0, :, : fit.classes])
-    return mean_over_rows(chances, sample.weights).T
 
 
 def true_values(spec: Spec, population: Population, of_groups: bool = False) -> Values:
