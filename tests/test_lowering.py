@@ -1,6 +1,7 @@
 """The programs that a GPU would run lower for CUDA, with true float32 products. Nothing is compiled."""
 
 import re
+from unittest import mock
 
 import jax
 import numpy as np
@@ -30,6 +31,17 @@ class Caught(Exception):
     pass
 
 
+def arguments_of(module, name, action):
+    """Those of the first call that `action` makes to a function, which is not run."""
+
+    def catch(*arguments):
+        raise Caught(*arguments)
+
+    with mock.patch.object(module, name, catch), pytest.raises(Caught) as caught:
+        action()
+    return caught.value.args
+
+
 @pytest.fixture
 def first_call(survey, scores, monkeypatch):
     """The arguments with which a fit on a GPU would first call its program."""
@@ -38,14 +50,9 @@ def first_call(survey, scores, monkeypatch):
     monkeypatch.setattr(Layout, "choose", lambda platform, *sizes: choose("gpu", *sizes))
 
     def call(model, fused=False, **options):
-        def catch(program, *arguments):
-            raise Caught(program._replace(interpret=False), *arguments)
-
-        with monkeypatch.context() as patch:
-            patch.setattr(sharded, "advance", catch)
-            with pytest.raises(Caught) as caught:
-                model.fit(data, starts=2, device=lj.Devices(jax.devices("cpu")[:1], fused=fused), **options)
-        return caught.value.args
+        device = lj.Devices(jax.devices("cpu")[:1], fused=fused)
+        program, *rest = arguments_of(sharded, "advance", lambda: model.fit(data, starts=2, device=device, **options))
+        return program._replace(interpret=False), *rest
 
     return call
 
@@ -95,23 +102,18 @@ def test_the_passes_of_later_steps_lower(lca):
     first = lca._estimate
     (block,), spec, values = passes.blocks(first), first.spec.traced(), first.values
     point, cotangents = (spec, values, block.features, block.weights), np.ones((1, 1, 2, len(block.weights)))
-    lower(jax.jit(passes.scores.__wrapped__), *point, values[None])
+    lower(jax.jit(passes.score_block), *point, values[None])
     lower(jax.jit(passes.pull_back.__wrapped__, static_argnums=(0, 1)), "own items", "chances", *point, cotangents)
     lower(jax.jit(passes.judge_block, static_argnums=0), "posterior", *point)
 
 
 @pytest.mark.parametrize("step", [{}, {"outcome": "y"}], ids=["fit", "step"])
-def test_the_standard_errors_of_a_study_lower(monkeypatch, step):
-    def catch(function, static, in_turn, *arrays):
-        raise Caught(function, static, False, *arrays)
-
+def test_the_standard_errors_of_a_study_lower(step):
     model = lj.Mixture([lj.Categorical(ITEMS), lj.Gaussian(["y"], "free")], 2)
     population = lj.Population(model, {"prob[*=1]#1": 0.25, "prob[*=1]#2": 0.75, "mean[y]#*": 0})
-    program = jax.jit(stacked.mapped.__wrapped__, static_argnums=(0, 1, 2))
-    monkeypatch.setattr(stacked, "mapped", catch)
-    with pytest.raises(Caught) as caught:
-        lj.Study(population, {"n": 600}, {"a": lj.Analysis(MODELS["classes"], starts=6, **step)}).run(2, seed=1)
-    lower(program, *caught.value.args)
+    study = lj.Study(population, {"n": 600}, {"a": lj.Analysis(MODELS["classes"], starts=6, **step)})
+    function, static, _, *arrays = arguments_of(stacked, "mapped", lambda: study.run(2, seed=1))
+    lower(jax.jit(stacked.mapped.__wrapped__, static_argnums=(0, 1, 2)), function, static, False, *arrays)
 
 
 class Exponential(lj.Distribution):
@@ -127,25 +129,15 @@ class Exponential(lj.Distribution):
         return rng.exponential(1 / rate)
 
 
-def test_the_probe_of_a_new_family_lowers(monkeypatch, survey):
-    def catch(*arguments):
-        raise Caught(*arguments)
-
-    program = jax.jit(custom._probe.__wrapped__)
-    monkeypatch.setattr(custom, "_probe", catch)
-    with pytest.raises(Caught) as caught:
-        lj.Mixture([Exponential(["d"])], 2).fit(survey)
-    lower(program, *caught.value.args)
+def test_the_probe_of_a_new_family_lowers(survey):
+    arguments = arguments_of(custom, "_probe", lambda: lj.Mixture([Exponential(["d"])], 2).fit(survey))
+    lower(jax.jit(custom._probe.__wrapped__), *arguments)
 
 
-def test_the_posteriors_of_two_levels_lower(monkeypatch, survey):
-    def catch(*arguments):
-        raise Caught(*arguments)
-
-    model, program = MODELS["two levels"], jax.jit(estimate._expect.__wrapped__, static_argnums=(0, 1))
+def test_the_posteriors_of_two_levels_lower(survey):
+    model = MODELS["two levels"]
     bound, sample = model._bind(survey.assign(school=survey.index // 20), SurveyColumns(), ())
     spec = model._spec(bound)
-    monkeypatch.setattr(estimate, "_expect", catch)
-    with pytest.raises(Caught) as caught:
-        estimate.posteriors(spec, spec.table.impose(np.ones(spec.table.group.shape)), sample)
-    lower(program, *caught.value.args)
+    values = spec.table.impose(np.ones(spec.table.group.shape))
+    arguments = arguments_of(estimate, "_expect", lambda: estimate.posteriors(spec, values, sample))
+    lower(jax.jit(estimate._expect.__wrapped__, static_argnums=(0, 1)), *arguments)
