@@ -78,7 +78,7 @@ def describe(
     for name in chosen or ():
         if not any(name in own for own in waves.values()):
             raise ValueError(f"continuous names {name!r}, which is not one of the items.")
-    data, design, genuine = as_frame(data), SurveyColumns(frequencies, weights), list(not_missing)
+    data, design, genuine = as_frame(data), SurveyColumns(frequencies, weights), listed(not_missing)
     family = Categorical(list(dict.fromkeys(name for own in waves.values() for name in own)), levels)
     declared = {item: declared_levels(item, own) for item, own in zip(family.items, family.levels, strict=True) if own}
     parts = {

@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 
 import lcmjax as lj
+from lcmjax.data.atomic import target_of
 from lcmjax.data.extras import optional
 
 _SUFFIXES = {"--report": (".html", ".xlsx", ".tex"), "--csv": (".csv",)}
@@ -43,12 +44,7 @@ def check_outputs(args: Namespace) -> None:
 
 
 def _check_writable(path: Path) -> None:
-    folder = path.resolve().parent
-    if path.is_dir():
-        raise IsADirectoryError(f"{path} is a folder. Give the name of a file.")
-    if not folder.is_dir():
-        raise FileNotFoundError(f"Cannot write {path}: there is no folder {folder}.")
-    if not os.access(folder, os.W_OK | os.X_OK) or (path.exists() and not path.is_file()):
+    if not os.access(target_of(path).parent, os.W_OK | os.X_OK) or (path.exists() and not path.is_file()):
         raise PermissionError(f"Cannot write {path}. Give the name of a file in a folder of your own.")
 
 

@@ -33,6 +33,15 @@ def listed(values: Any) -> list[Any]:
     return [values] if isinstance(values, str) or not isinstance(values, Iterable) else list(values)
 
 
+def whole(value: Any) -> Any:
+    """A float such as 2.0 as an integer, so that a code reads the same in a column with gaps."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def is_ordered(column: pd.Series) -> bool:
+    return isinstance(column.dtype, pd.CategoricalDtype) and bool(column.cat.ordered)
+
+
 def as_frame(data: Any) -> pd.DataFrame:
     """A pandas, Polars or Arrow table, or a NumPy array, whose columns are then named 0, 1, 2 and so on."""
     if isinstance(data, pd.DataFrame):

@@ -9,11 +9,10 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
-from lcmjax.data.columns import show
+from lcmjax.data.columns import show, whole
 from lcmjax.data.extras import optional
 from lcmjax.data.grid import Rows
 from lcmjax.errors import DataError
@@ -117,7 +116,7 @@ def parquet(path: Path) -> pd.DataFrame:
     # pandas stores attrs as JSON, whose keys are text.
     for name, labels in data.attrs.get("value_labels", {}).items():
         if name in data and data[name].dtype.kind in "iuf":
-            data.attrs["value_labels"][name] = {_code(float(code)): label for code, label in labels.items()}
+            data.attrs["value_labels"][name] = {whole(float(code)): label for code, label in labels.items()}
     return data
 
 
@@ -136,7 +135,7 @@ def labelled(path: Path, encoding: str | None, catalog: str | os.PathLike[str] |
     is_text = {name: own == "string" for name, own in meta.readstat_variable_types.items()}
     # The text codes of a numeric column, such as Stata's .a, are missing values.
     coded = {
-        name: {_code(code): label for code, label in labels.items() if isinstance(code, str) == is_text[name]}
+        name: {whole(code): label for code, label in labels.items() if isinstance(code, str) == is_text[name]}
         for name, labels in coded.items()
     }
     data.attrs = {
@@ -144,7 +143,3 @@ def labelled(path: Path, encoding: str | None, catalog: str | os.PathLike[str] |
         "value_labels": {name: labels for name, labels in coded.items() if labels},
     }
     return data
-
-
-def _code(value: Any) -> Any:
-    return int(value) if isinstance(value, float) and value.is_integer() else value

@@ -8,7 +8,7 @@ import pandas as pd
 from jaxtyping import Int
 
 from lcmjax.data import missing_codes
-from lcmjax.data.columns import check_no_labelled_gap, first_offender, show
+from lcmjax.data.columns import check_no_labelled_gap, first_offender, is_ordered, show, whole
 from lcmjax.errors import DataError
 
 MAX_LEVELS = 20
@@ -34,7 +34,7 @@ def find_levels(column: pd.Series) -> pd.Index:
             f"Column {column.name!r} has the single value {show(found)}, so it cannot tell classes apart. "
             "Drop it from the items or, if its empty cells mean 'no', fill them in."
         )
-    if not (isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered):
+    if not is_ordered(column):
         _check_is_item(column, found)
     return _in_order(column, found)
 
@@ -63,7 +63,7 @@ def _in_order(column: pd.Series, found: list[Any]) -> pd.Index:
         found = [level for level in column.cat.categories.tolist() if level in found]
     else:
         found = sorted(found, key=float if _as_numbers(found) is not None else lambda value: str(value).casefold())
-    return pd.Index([int(v) if isinstance(v, float) and v.is_integer() else v for v in found], tupleize_cols=False)
+    return pd.Index(list(map(whole, found)), tupleize_cols=False)
 
 
 def encode_levels(column: pd.Series, levels: pd.Index) -> Int[np.ndarray, " row"]:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool
 
-from lcmjax.data.columns import as_frame, column_names, listed, select, show, value_labels
+from lcmjax.data.columns import as_frame, column_names, is_ordered, listed, select, show, value_labels
 from lcmjax.data.levels import MAX_LEVELS, declared_levels, encode_levels, occurring_levels
 from lcmjax.data.missing_codes import is_no_answer
 from lcmjax.errors import DataError
@@ -74,15 +74,14 @@ def _scale(column: pd.Series) -> pd.Index:
                 f"Column {column.name!r} has the value {answer!r}. If that means missing, replace it with NaN, or read "
                 f"the file with missing=[{answer!r}]. If it should become 0 or 1, give the whole scale as levels=[...]."
             )
-    if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered:
+    if is_ordered(column):
         return column.cat.categories
     return occurring_levels(column)
 
 
 def _from(column: pd.Series, scale: Sequence[Any], cut: Any, is_declared: bool) -> Bool[np.ndarray, " level"]:
     """Which levels are at or above the cut."""
-    is_ordered = is_declared or (isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered)
-    if is_ordered and cut in list(scale):
+    if (is_declared or is_ordered(column)) and cut in list(scale):
         return np.arange(len(scale)) >= list(scale).index(cut)
     if all(pd.api.types.is_number(value) for value in (cut, *scale)):
         return np.array(scale, float) >= cut

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from lcmjax.data.columns import select, show
+from lcmjax.data.columns import is_ordered, select, show, whole
 from lcmjax.data.layout import check_labels, varies_within
 from lcmjax.data.limits import MAX_WAVES
 from lcmjax.errors import DataError
@@ -35,10 +35,10 @@ def find_waves(data: pd.DataFrame, time: Hashable) -> list[Hashable]:
         raise DataError(
             f"Column {time!r} has {len(found):,} different values, but there must be 2 to {MAX_WAVES} waves."
         )
-    if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered:
+    if is_ordered(column):
         return [wave for wave in column.cat.categories.tolist() if wave in found]
     if not any(isinstance(wave, str) for wave in found):
-        return [int(wave) if isinstance(wave, float) and wave.is_integer() else wave for wave in sorted(found)]
+        return list(map(whole, sorted(found)))
     parts = [re.fullmatch(r"(\D*)(\d+)(\D*)", str(wave)) for wave in found]
     if not all(parts) or len({(part[1], part[3]) for part in parts if part}) > 1:
         raise DataError(

@@ -11,7 +11,7 @@ import pandas as pd
 
 from lcmjax.components.base import Component
 from lcmjax.data.codebook import Codebook
-from lcmjax.data.columns import as_frame, file_labels, select
+from lcmjax.data.columns import as_frame, file_labels, listed, select
 from lcmjax.data.layout import KnownGroups, check_labels, group_levels
 from lcmjax.data.survey import SurveyColumns
 from lcmjax.data.waves import Habits
@@ -199,7 +199,7 @@ class Model(abc.ABC, Generic[Result]):
     def _bind_selection(
         self, selection: Selection, not_missing: Iterable[float], template: dict | None = None
     ) -> tuple[Spec, Sample]:
-        genuine = [float(value) for value in (not_missing if isinstance(not_missing, Iterable) else [not_missing])]
+        genuine = [float(value) for value in listed(not_missing)]
         bound = self._bound(
             Codebook(selection.frame, genuine, frequencies=selection.survey.frequencies, template=template)
         )
@@ -227,23 +227,15 @@ class Model(abc.ABC, Generic[Result]):
     ) -> list[Result | ValueError | FitError]:
         """A fit for each number of classes, or the reason why there is none."""
         outcomes: dict[int, Any] = {}
-        models, batches = (
-            {k: self if k == self.classes else self._with_classes(k) for k in classes},
-            [dict[int, Search]()],
-        )
+        models, searches = {k: self if k == self.classes else self._with_classes(k) for k in classes}, {}
         for k, model in models.items():
             try:
                 if k > (rows := (sample.weights > 0).sum()):
                     raise DataError(f"The data have only {rows} distinct rows, too few for {k} classes. Fit fewer.")
-                search = Search(model._spec(bound), sample, settings)
+                searches[k] = Search(model._spec(bound), sample, settings)
             except ValueError as error:
                 outcomes[k] = error
-                continue
-            # Searches that run together are told apart by their number of columns.
-            if any(other.spec.classes == search.spec.classes for other in batches[-1].values()):
-                batches.append({})
-            batches[-1][k] = search
-        for batch in batches:
+        for batch in _batches(searches):
             for k, found in zip(batch, maximize(list(batch.values()), settings), strict=True):
                 outcomes[k] = models[k]._conclude(found, settings)
         return [outcomes[k] for k in classes]
@@ -254,3 +246,13 @@ class Model(abc.ABC, Generic[Result]):
             return found
         aligned = replace(found, values=align_variables(found))
         return contradiction(found) or self._result(self, aligned, replace(settings, checkpoint=None))
+
+
+def _batches(searches: Mapping[int, Search]) -> list[dict[int, Search]]:
+    """Searches that run together are told apart by their number of columns, which group classes can make equal."""
+    batches: list[dict[int, Search]] = [{}]
+    for k, search in searches.items():
+        if any(other.spec.classes == search.spec.classes for other in batches[-1].values()):
+            batches.append({})
+        batches[-1][k] = search
+    return batches
