@@ -227,6 +227,13 @@ def test_the_tables_of_tests_agree_with_wald():
     np.testing.assert_allclose(step.simple_slopes(at=[2])[["estimate", "se"]][1:], line, rtol=1e-5)
 
 
+def test_the_table_of_tests_names_its_parameters_in_words():
+    titles = {*every_outcome().relabel(items={"r": "Reading", "x": "Age"}).table("moderation").index}
+    assert {"Slope of Reading on Age", "Variance of y", "Probability of passed = 1", "Loading of f2 on f"} <= titles
+    assert {"Residual variance of Reading", "Residual variance of f2", "Variance of f"} <= titles
+    assert not [title for title in titles if "[" in title]
+
+
 def test_equal_means_have_no_test():
     contrast = every_outcome(equal="mean[y]#*").contrasts().iloc[0]
     assert contrast["estimate"] == 0

@@ -51,5 +51,5 @@ def moderation(table: pd.DataFrame) -> pd.DataFrame:
             return _pair(row)
         return "Shared" if row["test"] == "shared" else class_title(row["latent_class"])
 
-    names = table["parameter"].mask(table["parameter"].duplicated(), "")
+    names = table["title"].mask(table["parameter"].duplicated(), "")
     return _tests(table, [title(row) for _, row in table.iterrows()]).set_axis(pd.Index(names, name="parameter"))

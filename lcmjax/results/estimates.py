@@ -1,7 +1,6 @@
 """A fit's parameters, with their standard errors, and tests of them."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,10 +10,10 @@ from lcmjax.errors import warn
 from lcmjax.inference import separation
 from lcmjax.inference.uncertainty import Linearized
 from lcmjax.inference.wald import WaldTest, with_adjusted
-from lcmjax.report.tables import class_title
 from lcmjax.results import notes
 from lcmjax.results.fitted import Fitted
 from lcmjax.results.quantities import Function
+from lcmjax.results.titles import contrast_title
 from lcmjax.spec.constraints import Constraints
 from lcmjax.spec.names import Entry, entries
 
@@ -32,13 +31,8 @@ class Estimates(Fitted):
         for name, row, k in self._entries:
             cell = cells[row]
             own = None if cell.shared else k + 1 if cell.level == "group" else labels[k]
-            origin = (
-                cell.origin
-                if cell.origin is None
-                else labels[cell.origin]
-                if cell.level == "class"
-                else cell.origin + 1
-            )
+            origins = labels if cell.level == "class" else range(1, self._estimate.spec.classes + 1)
+            origin = None if cell.origin is None else origins[cell.origin]
             rows[name] = (cell.kind, cell.variable, cell.term, own, cell.wave, origin, cell.group)
         columns = ["kind", "variable", "term", "latent_class", "wave", "origin", "group"]
         described = pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="name"), columns, dtype=object)
@@ -140,30 +134,13 @@ class Estimates(Fitted):
             raise TypeError("A constraint is a function or a dict of weights. Give patterns as equal= or fixed=.")
         named = Constraints().extended(fixed, equal)
         test = self._quantities.wald(constraints, named.equal, named.fixed, adjust)
-        compared = test.pairs[["first", "second"]].fillna("").itertuples()
-        test.pairs.insert(0, "label", [self._contrast_label(*row) for row in compared])
+        cells = {name: (self._estimate.spec.cells[row], k) for name, row, k in self._quantities.entries}
+        labels = [
+            contrast_title(contrast, {name: cells[name] for name in names if name}, self._labels.index)
+            for contrast, *names in test.pairs[["first", "second"]].fillna("").itertuples()
+        ]
+        test.pairs.insert(0, "label", labels)
         return test
-
-    def _contrast_label(self, contrast: str, first: str, second: str) -> str:
-        """Such as "mean[y]: Low - High" for "mean[y]#1 - mean[y]#2"."""
-        parts = [self._split_name(name) for name in (first, second) if name]
-        titles = [f"{what} ({where})" if where else what for what, where in parts]
-        if len(parts) < 2:
-            return "".join(titles) + contrast.removeprefix(first)
-        (what, where), (other, elsewhere) = parts
-        return f"{what}: {where} - {elsewhere}" if what == other else " - ".join(titles)
-
-    def _split_name(self, name: str) -> tuple[str, str]:
-        """A parameter's name without its class, and the title of that class or move. A shared one has no title."""
-        _, row, k = self._quantities.entries[self._quantities.names.index(name)]
-        cell, labels = self._estimate.spec.cells[row], self._labels.index
-        if cell.shared:
-            return name, ""
-        title = f"Group class {k + 1}" if cell.level == "group" else class_title(labels[k])
-        if cell.origin is not None and cell.level == "class":
-            title = f"{class_title(labels[cell.origin])} to {title}"
-            cell = replace(cell, origin=None, label=f"class~{cell.term}" if cell.term else "")
-        return replace(cell, shared=True).name(k), title
 
     def _divergent(self) -> np.ndarray:
         spec = self._estimate.spec

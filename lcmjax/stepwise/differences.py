@@ -10,6 +10,7 @@ import pandas as pd
 from lcmjax.components.base import Cell
 from lcmjax.inference.uncertainty import Linearized
 from lcmjax.inference.wald import chi_square_p, quadratic_form, with_adjusted
+from lcmjax.results.titles import parameter_title
 from lcmjax.stepwise.responses import Responses, described, levels_of
 
 _TESTS = ["estimate", "se", "statistic", "df", "p", "ci_low", "ci_high", "note"]
@@ -36,6 +37,10 @@ class Differences(Responses):
         outcome with three or more levels also has an omnibus test of them all.
         `adjust` allows for the differences in one parameter.
         """
+        return self._moderation(ci_level, adjust).drop(columns="title")
+
+    def _moderation(self, ci_level: float = 0.95, adjust: str | None = None) -> pd.DataFrame:
+        """With each parameter's `title`."""
         spec, tables = self._estimate.spec, list[pd.DataFrame]()
         first = spec.bounds[len(spec.priors) + self._outcomes[0]]
         cells = spec.cells[first:]
@@ -44,7 +49,8 @@ class Differences(Responses):
         def add(cell: Cell, **parts: pd.DataFrame) -> None:
             name = replace(cell, shared=True).name(0)
             about = {"parameter": name, "kind": cell.kind, "variable": cell.variable, "term": cell.term}
-            tables.extend(part.assign(**about, test=test) for test, part in parts.items())
+            title = parameter_title(cell, cells, self._item_labels)
+            tables.extend(part.assign(**about, title=title, test=test) for test, part in parts.items())
 
         # What differs by class comes first, and the measurement of a factor last.
         for cell, own in sorted(
@@ -70,7 +76,7 @@ class Differences(Responses):
         columns = ["parameter", "kind", "variable", "term", "test", "latent_class", "reference_class", *_TESTS]
         if _adjusts(adjust):
             columns.insert(columns.index("p") + 1, "p_adjusted")
-        return pd.concat(tables, ignore_index=True).reindex(columns=columns)
+        return pd.concat(tables, ignore_index=True).reindex(columns=[*columns, "title"])
 
     def _by_class(self, row: int) -> Linearized:
         quantities = self._quantities

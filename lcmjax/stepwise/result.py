@@ -97,7 +97,7 @@ class StepFit(Differences):
         if kind in ("means", "contrasts"):
             return getattr(step_tables, kind)(self._titled(self._with_item_labels(getattr(self, kind)())))
         if kind == "moderation":
-            return step_tables.moderation(self._titled(self.moderation()))
+            return step_tables.moderation(self._titled(self._moderation()))
         if kind == "prevalences":
             return tables.crossed(self._titled(self.prevalences()), "latent_class")
         return tables.parameter_table(self.parameters()) if kind == "parameters" else self._covariate_table()
