@@ -188,6 +188,13 @@ def test_scores_are_the_posteriors_beside_the_kept_columns(command, survey, lca)
     assert "No class for 1 " in out
 
 
+def test_scoring_warns_once_of_a_missing_code_that_was_not_given(command, people, mixed):
+    mixed.save("fit.lcm")
+    people.fillna({"visits": 999}).to_csv("new.csv", index=False)
+    status, out, _ = command("score", "fit.lcm", "new.csv", "--csv", "s.csv")
+    assert (status, out.count("Warning: Column 'visits' holds 999")) == (0, 1)
+
+
 @pytest.mark.parametrize(
     ("saved", "arguments", "said"),
     [

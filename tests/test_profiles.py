@@ -111,6 +111,13 @@ def test_predictions_for_a_new_missingness_pattern_follow_bayes_rule(scores):
     np.testing.assert_allclose(fit.predict_proba(new), expected, atol=1e-9)
 
 
+def test_a_missing_value_code_in_new_rows_draws_a_warning(scores):
+    coded = scores.fillna({"y": -99})
+    with pytest.warns(lj.FitWarning, match="'y' holds -99"):
+        lj.LPA(ITEMS, 2).fit(scores, starts=8).predict(coded)
+    lj.LPA(ITEMS, 1).fit(coded, not_missing=[-99]).predict(coded)
+
+
 def test_simulated_scores_have_the_fitted_covariances(scores):
     fit = lj.LPA(ITEMS, 2, variances="free", covariances="free").fit(scores, starts=8)
     drawn = fit.simulate(20_000, seed=0).query("latent_class == 2")

@@ -107,6 +107,7 @@ def test_rows_without_a_design_value_are_left_out_and_counted(role):
         ("weights", {"weight": DATA["weight"] - 1}, "negative"),
         ("weights", {"weight": 0}, "0 in every row"),
         ("weights", {"weight": DATA["weight"].mask(DATA.index == 3, np.inf)}, "weight"),
+        ("weights", {"weight": DATA["weight"].mask(DATA.index < 3, 9999)}, "9999.*missing-value code"),
         ("cluster", {"school": DATA["region"]}, "too few clusters"),
         ("cluster strata", {"region": DATA["region"].mask(DATA["school"] == 0, 9)}, "one cluster"),
         ("strata", {"region": DATA["region"].mask(DATA.index == 0, 9)}, "one row"),
@@ -115,6 +116,11 @@ def test_rows_without_a_design_value_are_left_out_and_counted(role):
 def test_an_unusable_design_is_refused(design, change, message):
     with pytest.raises(lj.DataError, match=message):
         fitted(design, DATA.assign(**change))
+
+
+@pytest.mark.parametrize(("heavy", "real"), [(99, []), (999, [999])])
+def test_a_real_weight_may_look_like_a_code(heavy, real):
+    assert fitted("weights", DATA.assign(weight=np.where(DATA.index < 300, heavy, 1)), not_missing=real).converged
 
 
 def test_few_clusters_draw_a_warning():

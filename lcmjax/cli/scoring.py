@@ -1,5 +1,6 @@
 """The command that classifies rows with a saved fit."""
 
+import warnings
 from argparse import Namespace
 from collections.abc import Hashable
 from typing import Any
@@ -23,7 +24,11 @@ def score(args: Namespace) -> None:
     modelled = _modelled(fit) if person is None else fit.model._long_columns()
     copied = [name for name in (args.keep if person is None else [person]) if name not in modelled]
     data = files.read(args, modelled, None if stores_types(args.file) else copied)
-    scores = _scores(fit, data)
+    with warnings.catch_warnings(record=True) as doubts:
+        warnings.simplefilter("always", lj.FitWarning)
+        scores = _scores(fit, data)
+    for message in dict.fromkeys(str(doubt.message) for doubt in doubts):
+        files.show(f"Warning: {message}")
     kept = select(data, args.keep) if person is None else scores.index.to_frame(name=person)
     while scores.columns.isin(kept.columns).any():
         scores = scores.add_suffix("_")

@@ -58,7 +58,9 @@ def among_levels(levels: Float[np.ndarray, " level"]) -> float | None:
 
 def among_measurements(values: Float[np.ndarray, " row"], genuine: Sequence[float]) -> float | None:
     """A customary code that lies far outside a numeric column's other values, which have no NaN."""
-    if not len(values) or not any(_is_customary(end) or end in range(-6, 0) for end in (values.min(), values.max())):
+    if not len(values) or tuple(genuine) == ALL_REAL:
+        return None
+    if not any(_is_customary(end) or end in range(-6, 0) for end in (values.min(), values.max())):
         return None
     distinct, counts = np.unique(values, return_counts=True)
     for end in (1, -1):

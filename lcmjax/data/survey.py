@@ -9,6 +9,7 @@ import pandas as pd
 from jaxtyping import Float, Int
 
 from lcmjax.data.columns import first_offender, numbers, show
+from lcmjax.data.missing_codes import among_measurements
 from lcmjax.errors import DataError
 
 MIN_CLUSTERS = 5
@@ -137,6 +138,17 @@ class Survey:
             raise DataError(
                 f"Column {columns.strata!r} has a stratum with one {'row' if self.cluster is None else 'cluster'} "
                 f"({show(lonely)}), which gives no variance. Merge each such stratum with a similar one."
+            )
+
+    def check_codes(self, frame: pd.DataFrame, not_missing: Sequence[float]) -> None:
+        """Refuse a weight such as 9999. One of 9 or 99 is common where a stratum was oversampled."""
+        if (name := self.columns.weights) is None:
+            return
+        if (code := among_measurements(numbers(frame[name]), not_missing)) is not None and code > 100:
+            raise DataError(
+                f"Column {name!r} has the weight {code:g}, far above the others, which looks like a missing-value "
+                "code. If it is one, replace it with NaN, or leave its cells empty in the file. If it is a real "
+                f"weight, give not_missing=[{code:g}] (--not-missing {code:g})."
             )
 
     def __str__(self) -> str:

@@ -8,10 +8,11 @@ import pandas as pd
 from jaxtyping import Float
 
 from lcmjax.data.columns import select, show
+from lcmjax.data.missing_codes import REMEDY, among_measurements
 from lcmjax.data.survey import SurveyColumns
 from lcmjax.data.waves import Habits
 from lcmjax.engine.devices import find_device
-from lcmjax.errors import DataError, check_choice, check_count
+from lcmjax.errors import DataError, check_choice, check_count, warn
 from lcmjax.inference import criteria
 from lcmjax.inference.analysis import Analysis
 from lcmjax.inference.uncertainty import KINDS, Kind
@@ -19,11 +20,13 @@ from lcmjax.results.alignment import match_classes, pair_rows
 from lcmjax.results.fitted import Fitted
 from lcmjax.spec.estimate import posteriors, seen_at_waves, sweep
 from lcmjax.spec.initial import Solution
-from lcmjax.spec.sample import NoRows, Sample
+from lcmjax.spec.sample import NoRows, Sample, Selection
 from lcmjax.spec.simulate import Columns, simulate
 from lcmjax.spec.spec import Spec
 
 Table = TypeVar("Table", Columns, pd.DataFrame)
+_ENOUGH_VALUES = 20
+"""Among fewer, a real value can stand as far out as a missing-value code."""
 
 
 class Predictions(Fitted):
@@ -106,7 +109,25 @@ class Predictions(Fitted):
         if data is None:
             return spec, self._estimate.sample
         sample = Sample.collapse(spec.components, self._model._select(data, SurveyColumns(), self._habits))
+        self._warn_of_codes(sample.selection)
         return spec.adapt(sample.rows), sample
+
+    def _warn_of_codes(self, new: Selection) -> None:
+        """As a fit checks its measurements. A prediction takes no `not_missing`, so this is only a warning."""
+        spec = self._estimate.spec
+        levels = [cell for cell in spec.profile_cells() if cell.kind == "prob"]
+        labels = {getattr(self.model, "group", None), self.model.grouping.column, *(cell.variable for cell in levels)}
+        for name in dict.fromkeys([*new.roles.items, *new.roles.covariates]):
+            if name in labels or new.frame[name].dtype.kind not in "iuf":
+                continue
+            values, genuine = new.frame[name].dropna().to_numpy(float), spec.book.not_missing if spec.book else ()
+            code = among_measurements(values, genuine) if len(values) >= _ENOUGH_VALUES else None
+            # An item's later waves have no cells of their own under invariance.
+            if code is not None and not any(cell.term == code for cell in levels):
+                warn(
+                    f"Column {name!r} holds {code:g}, far outside its other values, and it is taken as real. If it is "
+                    f"a missing-value code, {REMEDY.format(code=code)}."
+                )
 
     def _posteriors(self, data: pd.DataFrame | None) -> tuple[Sample, np.ndarray]:
         """By wave, class in the user's order, and pattern."""
