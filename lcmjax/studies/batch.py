@@ -24,7 +24,8 @@ from lcmjax.models.base import Model
 from lcmjax.results.comparison import BLRT_DRAWS, BLRT_STARTS
 from lcmjax.results.fit import Fit
 from lcmjax.stepwise.run import Prepared, prepare
-from lcmjax.studies import records, truth
+from lcmjax.studies import records
+from lcmjax.studies.alignment import align
 from lcmjax.studies.analysis import Analysis
 from lcmjax.studies.bulk import Bulk
 from lcmjax.studies.population import Population
@@ -94,7 +95,7 @@ class Batch:
     def _fit(self, model: Model, analysis: Analysis, data: Replicates) -> list[Any]:
         model._required_classes()
         fits = self._search(model, analysis, data.bind(model, analysis.design))
-        return attempt_each(partial(truth.align, population=self.population), fits)
+        return attempt_each(partial(align, population=self.population), fits)
 
     def _record(self, analysis: Analysis, fits: list[Any], data: Replicates, workers: Workers) -> list[Any]:
         """In bulk where that is possible, and otherwise one by one."""
@@ -103,8 +104,8 @@ class Batch:
             if not analysis.step:
                 found = bulk.of_fits()
             elif bulk.fits:
-                (number, fit), template = next(iter(bulk.fits.items())), dict[tuple, Any]()
-                found = bulk.of_steps(self._prepare(analysis, template, data, fit, number), template, data)
+                number, fit = next(iter(bulk.fits.items()))
+                found = bulk.of_steps(self._prepare(analysis, {}, data, fit, number), data)
         rest = [number for number in range(len(fits)) if number not in found]
         results = self._last_steps(analysis, [fits[n] for n in rest], data, rest)
         slow = attempt_each(lambda own: records.of_fit(own, self.population, self.ci_level), results, workers=workers)
