@@ -26,6 +26,7 @@ from lcmjax.components.base import (
     Values,
 )
 from lcmjax.data.layout import KnownGroups, Stack
+from lcmjax_kernels import weighted_sums
 from lcmjax_kernels.chain import UNROLLED
 
 
@@ -134,6 +135,13 @@ class Placed(Measurement):
         if self.where.limit is not None:
             density = namespace(density).where(np.arange(density.shape[1])[:, None] < self.where.limit, density, 0)
         return density if self.where.slots else density[0]
+
+    def statistics(self, features: Features, posterior: Float[AnyArray, "*slot cls row"]) -> Coefficients | None:
+        waves = len(self.where.slots)
+        if not (self.family.linear and 0 < waves <= UNROLLED and self.where.limit is None):
+            return None
+        by_wave = features.reshape(-1, waves, features.shape[1])
+        return sum(weighted_sums(by_wave[:, wave], posterior[wave]) for wave in range(waves))
 
     def curvature(self, coefficients: Coefficients, features: Features, posterior: ByClass) -> Curvature | None:
         long = posterior.swapaxes(0, 1).reshape(posterior.shape[1], -1) if self.where.slots else posterior

@@ -34,7 +34,7 @@ class Cores:
         lanes = (layout.polishing_lanes or lanes) if objective.precise else lanes
         places = min(256 if layout.is_crowded else 48, max(2, _MOST_WAITING_VALUES // objective.spec.table.group.size))
         objective = objective.changed(data=self._data[0])
-        thorough = objective.is_plain if layout.is_crowded else _repayscompiling(objective)
+        thorough = objective.is_plain if layout.is_crowded else _repays_compiling(objective)
         return _Pool(self._workers, algorithm, objective, self._data, lanes, places, thorough).run
 
 
@@ -51,7 +51,7 @@ def place_data(workers: Workers, sources: Sequence[Source], block: int, fewest: 
     ]
 
 
-def _repayscompiling(objective: Objective) -> bool:
+def _repays_compiling(objective: Objective) -> bool:
     """Whether the thorough compiler saves more time than it takes."""
     blocks, size = int(objective.data.exact.used), objective.data.exact.weights.shape[1]
     return objective.spec.is_single if blocks * size > MANY_ROWS else objective.is_plain and blocks > 1

@@ -61,7 +61,7 @@ def _scalars_and_arrays(memory: PyTree) -> tuple[list[Any], list[Any]]:
 
 
 def step_lane(algorithm: Algorithm, objective: Objective, lane: Lanes) -> Lanes:
-    height, loglik, steps, status, classes, budget, job, *scalars = jnp.unstack(lane.gauges)
+    height, loglik, steps, status, classes, budget, _, *scalars = jnp.unstack(lane.gauges)
     saved_scalars, saved_arrays = iter(scalars), iter(lane.memory)
 
     def recall(fresh: Array) -> Array:
@@ -72,9 +72,10 @@ def step_lane(algorithm: Algorithm, objective: Objective, lane: Lanes) -> Lanes:
     point, memory = algorithm.step(objective, Point(lane.values, height, loglik, status), memory, active)
     new_status = jnp.where((point.status == RUNNING) & (steps + 1 >= budget), OUT_OF_STEPS, point.status)
     scalars, arrays = _scalars_and_arrays(memory)
-    gauges = jnp.stack(
-        [point.height, point.loglik, steps + 1, new_status, classes, budget, job, *scalars], dtype=jnp.float64
-    )
+    gauges, columns = lane.gauges, np.arange(len(lane.gauges))
+    changed = {HEIGHT: point.height, LOGLIK: point.loglik, STEPS: steps + 1, STATUS: new_status}
+    for column, gauge in (*changed.items(), *enumerate(scalars, JOB + 1)):
+        gauges = jnp.where(columns == column, gauge, gauges)  # One kernel, where a stack would make one for each.
     running = status == RUNNING
     return Lanes(jnp.where(running, point.values, lane.values), jnp.where(running, gauges, lane.gauges), arrays)
 
