@@ -1,9 +1,12 @@
 """The E step of a hidden Markov chain (Baum and others 1970), for one start, on JAX or NumPy arrays."""
 
+import operator
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 
@@ -11,6 +14,7 @@ from lcmjax_kernels.mixture import product
 
 UNROLLED = 5
 """Up to this many waves are faster without a compiled loop."""
+_STRETCH = 32
 
 
 def mix(weights: Float[Any, "origin #row"], chances: Float[Any, "origin cls #row"]) -> Float[Any, "cls row"]:
@@ -35,7 +39,7 @@ def forward_backward(
 
     def backward(after: Any, chance: Any, seen: Any, before: Any, total: Any) -> tuple[Any, tuple[Any, ...]]:
         ahead = seen * after * (1 / total)
-        moves = chance * (before[:, None] * ahead if by_row else product(before, ahead)[..., None])
+        moves = chance * (before[:, None] * ahead if by_row else _pair_sums(before, ahead)[..., None])
         earlier = mix(ahead, chance.swapaxes(0, 1)) if by_row else product(chance[..., 0], ahead.T)
         return earlier, (mix(before, chance) * ahead, moves)
 
@@ -44,6 +48,15 @@ def forward_backward(
     if isinstance(totals, tuple):
         return sum(map(xp.log, totals)), xp.stack(people), xp.stack(moves)
     return xp.log(totals).sum(0), people, moves
+
+
+def _pair_sums(a: Float[Any, "i row"], b: Float[Any, "j row"]) -> Float[Any, "i j"]:
+    """`product`, which for a CPU's block and so few columns is quicker as one fused sum over stretches of rows."""
+    rows = a.shape[1]
+    if isinstance(a, np.ndarray) or rows % _STRETCH or rows > 20 * _STRETCH:
+        return product(a, b)
+    stretches = (a[:, None] * b).reshape(len(a), len(b), -1, _STRETCH)
+    return reduce(operator.add, jnp.unstack(stretches, axis=2)).sum(-1)
 
 
 def _scan(step: Callable[..., Any], state: Any, arrays: tuple[Any, ...], reverse: bool = False) -> tuple[Any, ...]:

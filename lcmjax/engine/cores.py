@@ -34,8 +34,7 @@ class Cores:
         lanes = (layout.polishing_lanes or lanes) if objective.precise else lanes
         places = min(256 if layout.is_crowded else 48, max(2, _MOST_WAITING_VALUES // objective.spec.table.group.size))
         objective = objective.changed(data=self._data[0])
-        thorough = objective.is_plain if layout.is_crowded else _repays_compiling(objective)
-        return _Pool(self._workers, algorithm, objective, self._data, lanes, places, thorough).run
+        return _Pool(self._workers, algorithm, objective, self._data, lanes, places).run
 
 
 def place_data(workers: Workers, sources: Sequence[Source], block: int, fewest: int = 16) -> list[Data]:
@@ -51,10 +50,10 @@ def place_data(workers: Workers, sources: Sequence[Source], block: int, fewest: 
     ]
 
 
-def _repays_compiling(objective: Objective) -> bool:
-    """Whether the thorough compiler saves more time than it takes."""
-    blocks, size = int(objective.data.exact.used), objective.data.exact.weights.shape[1]
-    return objective.spec.is_single if blocks * size > MANY_ROWS else objective.is_plain and blocks > 1
+def is_thorough(objective: Objective) -> bool:
+    """Whether the slower compiler saves more time than it takes."""
+    blocks = objective.data.exact
+    return objective.spec.is_single and int(blocks.used) * blocks.weights.shape[1] > MANY_ROWS
 
 
 class _Queue:
@@ -91,12 +90,11 @@ class _Pool:
         data: list[Data],
         lanes: int,
         places: int,
-        thorough: bool,
     ) -> None:
         self._workers, self._lanes, self._places = workers, lanes, places
         self._spans = np.array([(own.exact.first, own.exact.used) for own in data], np.int32)
         self._n = np.array([own.n for own in data], float)
-        self._work = partial(program(work_through, thorough), algorithm)
+        self._work = partial(program(work_through, is_thorough(objective)), algorithm)
         self._steps = 16 if data[0].exact.weights.size * lanes < 2**17 else 2
         self._ready = workers.submit(self._prepare, algorithm, objective)
 

@@ -99,7 +99,7 @@ def advance(algorithm: Algorithm, objective: Objective, lanes: Lanes, steps: Int
 def program(function: Callable[..., Any], thorough: bool) -> Any:
     """`function(algorithm, ...)` for a CPU, compiled on first use for each shape.
 
-    The `thorough` compiler is slower. It speeds up a step of one product and one softmax by a third, and little else.
+    The `thorough` compiler takes twice as long, and speeds up a step of one class variable by about a twentieth.
     """
     # XLA stops at 256-bit vectors unless asked, which leaves a tenth of the speed of an AVX-512 core unused.
     options: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512, "xla_cpu_multi_thread_eigen": False}

@@ -60,11 +60,6 @@ class Objective(Module):
     def n(self) -> Float[Array, ""]:
         return self.data.n
 
-    @property
-    def is_plain(self) -> bool:
-        """Whether a step is little more than one product, one softmax and another product."""
-        return self.spec.can_pad and self.plan is None
-
     def expect(self, values: Values, active: Bool[Array, " cls"], *, precise: bool | None = None) -> Expectation:
         spec = self.spec
         parts = spec.coefficients(values, active)
@@ -108,6 +103,7 @@ class Objective(Module):
             for component, own, rows, people, gradient in terms:
                 stats.append(gradient if (quicker := component.statistics(rows, people)) is None else quicker)
                 curvatures.append(component.curvature(own, rows, people))
+            # In float32 it would overwrite its input, and the quick compiler vectorises no loop that does.
             return (logliks * weights).astype(jnp.float64).sum(), log_prior, stats, curvatures
 
         return sum_blocks(one_block, self.data.rounded if dtype == jnp.float32 else self.data.exact)

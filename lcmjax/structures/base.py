@@ -7,7 +7,6 @@ log-likelihood, whose gradient in a potential is the expected count of whatever 
 import abc
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import reduce
 from typing import ClassVar, NamedTuple
 
 import jax
@@ -81,7 +80,7 @@ def scaled(density: BySlot, chances: LogChances) -> tuple[BySlot, Float[AnyArray
     """The densities over their largest, among the classes that are there, and the log of that largest."""
     xp = namespace(density)
     density = xp.where(chances[:, 0, :, :1] > NEVER / 10, density, NEVER)
-    top = reduce(xp.maximum, (density if xp is np else jax.lax.stop_gradient(density)).swapaxes(0, 1))
+    top = (density if xp is np else jax.lax.stop_gradient(density)).max(1)
     return xp.exp(density - top[:, None]), top
 
 
