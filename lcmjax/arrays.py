@@ -2,7 +2,7 @@
 
 import weakref
 from collections.abc import Callable
-from functools import wraps
+from functools import cache, wraps
 from typing import Any, Self, TypeAlias, TypeVar, cast
 
 import equinox as eqx
@@ -53,6 +53,13 @@ def remembered(function: Function) -> Function:
 def quick_jit(*static: int) -> Callable[[Callable[..., Any]], Any]:
     """`jax.jit` for a program that is called a few times, given the positions of its static arguments."""
     return lambda function: jax.jit(function, static_argnums=static, compiler_options=QUICK_TO_COMPILE)
+
+
+@cache
+def pass_jit(function: Callable[..., Any], static: tuple[int, ...], optimised: bool) -> Any:
+    """As `quick_jit`. Unless it is `optimised`, it compiles in a quarter of the time and runs five times as long."""
+    options = QUICK_TO_COMPILE | ({} if optimised else {"xla_backend_optimization_level": 0})
+    return jax.jit(function, static_argnums=static, compiler_options=options)
 
 
 def namespace(array: AnyArray) -> Any:

@@ -103,7 +103,7 @@ def test_the_passes_of_later_steps_lower(lca):
     (block,), spec, values = passes.blocks(first), first.spec.traced(), first.values
     point, cotangents = (spec, values, block.features, block.weights), np.ones((1, 1, 2, len(block.weights)))
     lower(jax.jit(passes.score_block), *point, values[None])
-    lower(jax.jit(passes.pull_back.__wrapped__, static_argnums=(0, 1)), "own items", "chances", *point, cotangents)
+    lower(jax.jit(passes.pull_back, static_argnums=(0, 1)), "own items", "chances", *point, cotangents)
     lower(jax.jit(passes.judge_block, static_argnums=0), "posterior", *point)
 
 

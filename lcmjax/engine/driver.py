@@ -36,7 +36,8 @@ def maximize(searches: Sequence[Search], settings: Settings) -> list[Estimate | 
     if searches:
         with closing(Workers(device)) as workers, closing(Progress(settings.progress)) as bar:
             _Driver(searches, settings, workers, bar).run()
-    return [search.ledger.conclude(device, settings.prior) for search in searches]
+    many = any(search.sample is not searches[0].sample for search in searches)
+    return [search.ledger.conclude(device, settings.prior, many) for search in searches]
 
 
 def maximize_any(searches: Sequence[Search], settings: Settings) -> list[Estimate | FitError]:

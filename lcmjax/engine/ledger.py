@@ -123,7 +123,7 @@ class Ledger:
         if defect := self._verdicts[key]:
             self._grade[number], self._reason[number] = _GRADES[defect.kind], defect.reason
 
-    def conclude(self, device: Any, prior: float) -> Estimate | FitError:
+    def conclude(self, device: Any, prior: float, is_one_of_many: bool) -> Estimate | FitError:
         for number in np.flatnonzero((self.status == FAILED) & ~self._examined).tolist():
             self._examine(number)
         best = self.best()
@@ -150,4 +150,5 @@ class Ledger:
         converged = bool(self.status[best] == CONVERGED)
         values, loglik = self.values[best].copy(), float(self.loglik[best])
         improper, rough = self._reason[best] or None, bool(self.float32_suffices)
-        return Estimate(self._spec, self._sample, values, loglik, converged, improper, prior, starts, device, rough)
+        found = values, loglik, converged, improper, prior, starts, device, rough
+        return Estimate(self._spec, self._sample, *found, is_one_of_many=is_one_of_many)

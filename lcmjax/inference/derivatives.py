@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from lcmjax.arrays import cast_all, quick_jit
+from lcmjax.arrays import cast_all
 from lcmjax.components.base import Values
 from lcmjax.data.survey import Meat
 from lcmjax.engine.devices import arrange
@@ -48,7 +48,8 @@ def differentiate(estimates: Sequence[Estimate]) -> list[Derivatives]:
     meat, count = sample.survey.meat(sample.pattern), len(estimates)
     pairs = [*((n, n) for n in range(count)), *((b, a) for a, b in pairwise(range(count)))]
     with closing(Workers(first.device)) as workers:
-        models = [_Model(estimate, widths[estimate.spec.classes], workers) for estimate in estimates]
+        program = max(estimates, key=lambda estimate: estimate.values.size).compiled(along)
+        models = [_Model(estimate, widths[estimate.spec.classes], program, workers) for estimate in estimates]
         blocks = [slice(start, start + layout.derivative_block) for start in range(0, rows, layout.derivative_block)]
         hessians: list[Any] = [0] * count
         squares: dict[tuple[int, int], Any] = dict.fromkeys(pairs, 0)
@@ -66,8 +67,8 @@ def differentiate(estimates: Sequence[Estimate]) -> list[Derivatives]:
 class _Model:
     """An estimate, padded with weightless classes so that an enumeration needs one compilation."""
 
-    def __init__(self, estimate: Estimate, width: int, workers: Workers) -> None:
-        spec, self._classes = estimate.spec, estimate.spec.classes
+    def __init__(self, estimate: Estimate, width: int, program: Any, workers: Workers) -> None:
+        spec, self._classes, self._along = estimate.spec, estimate.spec.classes, program
         self.chart = Chart.build(spec, estimate.values, on_boundary(estimate))
         active, self._size = np.arange(width) < spec.classes, len(self.chart.axes)
         values = estimate.values[:, np.minimum(np.arange(width), spec.classes - 1)] * (active | ~spec.table.is_share)
@@ -81,7 +82,7 @@ class _Model:
             self._point, self._directions = workers.place((self._point, self._directions))
 
     def derive(self, block: Any) -> tuple[Float[np.ndarray, "free row"], Float[np.ndarray, "free part cell cls"]]:
-        scores, hessian = zip(*(_along(*self._point, *block, some) for some in self._directions), strict=True)
+        scores, hessian = zip(*(self._along(*self._point, *block, some) for some in self._directions), strict=True)
         return np.concatenate(scores)[: self._size], np.concatenate(hessian)[: self._size, ..., : self._classes]
 
     def conclude(self, hessians: np.ndarray, meat: np.ndarray, with_previous: np.ndarray | None) -> Derivatives:
@@ -120,9 +121,6 @@ def along(
 
     origin = jnp.zeros_like(values)
     return jax.vmap(lambda direction: jax.jvp(logliks_and_gradient, (origin,), (direction,))[1])(directions)
-
-
-_along = quick_jit()(along)
 
 
 def _block(first: Estimate, models: list[_Model], meat: Meat, pairs: list[tuple[int, int]], rows: slice) -> tuple:

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jaxtyping import Bool, Float
 
-from lcmjax.arrays import cast_all, quick_jit
+from lcmjax.arrays import cast_all, pass_jit, quick_jit
 from lcmjax.components.base import Place, Values
 from lcmjax.data.columns import show
 from lcmjax.errors import DataError
@@ -18,6 +18,9 @@ from lcmjax.spec.spec import Spec
 from lcmjax.structures.base import Expected, Structure, Term
 
 Summary = TypeVar("Summary")
+
+_SMALL_PASS = 3_000_000
+"""In rows x waves x classes x values. Unoptimised, it takes at most about 0.2 s, and optimising it takes a second."""
 
 
 class Chunk(NamedTuple):
@@ -103,7 +106,15 @@ class Estimate:
     """Whether the search had this maximum right before it was finished in float64."""
     withheld: Bool[np.ndarray, "cell cls"] | bool = False
     """Entries whose estimate is not admissible. They hold a working value, which is never reported."""
+    is_one_of_many: bool = False
+    """Whether it was searched beside fits to other samples, which will use the same compiled programs."""
     kept: dict[Hashable, Any] = field(default_factory=dict, init=False)
+
+    def compiled(self, function: Callable[..., Any], *static: int) -> Any:
+        """For a pass over its rows with a direction for each parameter. The choice depends on nothing but the fit."""
+        size = max(len(self.sample.weights), 512) * self.spec.structure.slots * self.values.size * self.spec.classes
+        is_small = size < _SMALL_PASS and self.device.platform == "cpu" and not self.is_one_of_many
+        return pass_jit(function, static, not is_small)
 
     def keep(self, name: Hashable, compute: Callable[[], Summary]) -> Summary:
         """A summary of the rows, computed once. It is saved with the fit, so it must not describe any one person."""

@@ -88,15 +88,16 @@ class FirstStep:
         spec, sample, chart = estimate.spec.traced(), estimate.sample, uncertainty.derivatives.chart
         part, size = "log_density" if self._method == "two-step" else "chances", len(by_tables[0])
         by_step, direct, scores = np.zeros((size, *estimate.values.shape)), *np.zeros((2, size, len(sample.weights)))
+        pull_back = estimate.compiled(passes.pull_back, 0, 1)
         for block in passes.blocks(estimate):
             cotangents = np.zeros((size, len(self.variables), spec.classes, len(block.weights)))
             for slot, (variable, by_table) in enumerate(zip(self.variables, by_tables, strict=True)):
                 cotangents[:, slot, self._orders[slot], : block.count], own = variable.pull_back(by_table, block.rows)
                 direct[:, block.rows] += own
-            by_step += np.asarray(passes.pull_back(self._view, part, spec, estimate.values, *block[1:], cotangents))
+            by_step += np.asarray(pull_back(self._view, part, spec, estimate.values, *block[1:], cotangents))
         directions = chart.step(chart.gradient(by_step) @ uncertainty.inverse)
         for block in passes.blocks(estimate):
-            found = passes.scores(spec, estimate.values, *block[1:], directions)[0]
+            found = estimate.compiled(passes.score_block)(spec, estimate.values, *block[1:], directions)[0]
             scores[:, block.rows] = np.asarray(found)[:, : block.count]
         by_pattern = scores + direct * self._mass / sample.weights.clip(1e-300)
         by_row = by_pattern[:, sample.pattern] * (sample.survey.totals if self._of_groups else sample.survey.weights)

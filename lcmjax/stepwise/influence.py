@@ -58,8 +58,9 @@ class CorrectedAnalysis(Analysis):
         codes = [rows[0] for c, rows in zip(spec.components, sample.rows, strict=True) if c.place.is_evidence]
         by_tables = [np.zeros((*v.table.shape[::-1], len(directions))) for first in firsts for v in first.variables]
         scores = np.empty((len(directions), len(sample.weights)))
+        score_block = estimate.compiled(passes.score_block)
         for block in passes.blocks(estimate):
-            found, by_evidence = jax.device_get(passes.scores(spec, estimate.values, *block[1:], directions))
+            found, by_evidence = jax.device_get(score_block(spec, estimate.values, *block[1:], directions))
             scores[:, block.rows] = found[:, : block.count]
             for total, own, code in zip(by_tables, by_evidence, codes, strict=True):
                 weights = sample.weights[block.rows] * (code[block.rows] >= 0)

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float
 
-from lcmjax.arrays import AnyArray, cast_all, log_softmax, namespace, quick_jit
+from lcmjax.arrays import AnyArray, cast_all, log_softmax, namespace
 from lcmjax.components import probabilities
 from lcmjax.components.base import Features, Values
 from lcmjax.spec.estimate import Estimate
@@ -69,14 +69,13 @@ def judge_block(view: View, spec: Spec, values: Values, features: list[Features]
     return Judgement(chances, probabilities.log(chances) - terms[0].potential[0] if view == "groups" else density)
 
 
-_compiled_judge = quick_jit(0)(judge_block)
-
-
 def judge(view: View, estimate: Estimate) -> Judgement:
     """Of every pattern."""
     spec, parts = estimate.spec, []
     function = (
-        partial(judge_block, view, spec) if view == "own items" else partial(_compiled_judge, view, spec.traced())
+        partial(judge_block, view, spec)
+        if view == "own items"
+        else partial(estimate.compiled(judge_block, 0), view, spec.traced())
     )
     with jax.enable_x64(True):
         for block in blocks(estimate):
@@ -85,7 +84,6 @@ def judge(view: View, estimate: Estimate) -> Judgement:
     return Judgement(*(np.concatenate(own, -1) for own in zip(*parts, strict=True)))
 
 
-@quick_jit(0, 1)
 def pull_back(
     view: View,
     part: str,
@@ -125,6 +123,3 @@ def score_block(
         return score / jax.numpy.where(weights > 0, weights, 1), [own.reshape(-1, len(weights)) for own in evidence]
 
     return jax.vmap(along)(directions)
-
-
-scores = quick_jit()(score_block)
