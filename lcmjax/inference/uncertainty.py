@@ -1,7 +1,9 @@
 """Covariance matrices of the estimates, and the delta method."""
 
+import math
 from collections.abc import Callable
 from functools import cached_property
+from statistics import NormalDist
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -140,14 +142,24 @@ def intervals(
 
     With infinite `df` they are normal, and otherwise Student's.
     """
-    from scipy.special import expit, logit, stdtr, stdtrit
-
     check_level(level)
     with np.errstate(all="ignore"):
-        z, reach = estimate / se, np.array([[-1], [1]]) * stdtrit(df, (1 + level) / 2) * se
+        z = estimate / se
+        p, critical = _two_sided(z, level, df)
+        reach = np.array([[-1], [1]]) * critical * se
+        odds_against = (1 - estimate) / estimate * np.exp(-reach / (estimate * (1 - estimate)))
         low, high = np.select(
             [np.isin(domain, ("probability", "share")), domain == "positive"],
-            [expit(logit(estimate) + reach / (estimate * (1 - estimate))), estimate * np.exp(reach / estimate)],
+            [np.where(odds_against < 0, np.nan, 1 / (1 + odds_against)), estimate * np.exp(reach / estimate)],
             estimate + reach,
         )
-    return {"estimate": estimate, "se": se, "z": z, "p": 2 * stdtr(df, -np.abs(z)), "ci_low": low, "ci_high": high}
+    return {"estimate": estimate, "se": se, "z": z, "p": p, "ci_low": low, "ci_high": high}
+
+
+def _two_sided(z: Float[np.ndarray, " quantity"], level: float, df: float) -> tuple[np.ndarray, float]:
+    """The p-values and the critical value. SciPy is slow to import, so a first summary does without it."""
+    if np.isinf(df):
+        return np.vectorize(math.erfc, [float])(np.abs(z) / math.sqrt(2)), NormalDist().inv_cdf((1 + level) / 2)
+    from scipy.special import stdtr, stdtrit
+
+    return 2 * stdtr(df, -np.abs(z)), stdtrit(df, (1 + level) / 2)
