@@ -16,7 +16,12 @@ AnyArray: TypeAlias = Any
 State = TypeVar("State")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-QUICK_TO_COMPILE: dict[str, Any] = {"xla_llvm_disable_expensive_passes": True}
+# XLA stops at 256-bit vectors unless asked, which leaves a tenth of the speed of an AVX-512 core unused.
+CPU_OPTIONS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512, "xla_cpu_multi_thread_eigen": False}
+if jax.__version_info__ < (0, 11):  # Its library is slower than its own code at reducing over a few classes.
+    CPU_OPTIONS["xla_cpu_experimental_ynn_fusion_type"] = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
+
+QUICK_TO_COMPILE = CPU_OPTIONS | {"xla_llvm_disable_expensive_passes": True}
 """Compiler options for programs of many small operations, which take longer to compile than to run."""
 if jax.__version_info__ < (0, 11):
     QUICK_TO_COMPILE["xla_cpu_use_fusion_emitters"] = False

@@ -1,7 +1,8 @@
 """EM accelerated by SQUAREM (Varadhan and Roland 2008), as a machine that makes one pass over the data per step.
 
 A cycle is two EM steps and a leap along the curve through them. A trial point that lowers the likelihood is never
-accepted: a failed leap falls back to the EM step, and a failed step is halved.
+accepted. A leap that does is given a few EM steps to recover, since it magnifies the error in the directions that
+converge fast, and then falls back to the EM step. A failed step is halved.
 """
 
 from typing import NamedTuple
@@ -19,6 +20,7 @@ plan = Newton.plan
 
 _PATIENCE = 12
 """Steps without a gain after which the likelihood is as high as this precision can tell."""
+_LEAP, _RECOVERY = 2, 3
 
 
 class Memory(NamedTuple):
@@ -26,7 +28,7 @@ class Memory(NamedTuple):
     fallback: Values
     """Where to go if the trial is rejected."""
     phase: Float[Array, ""]
-    """The trial's place in the cycle. At 2 it is the leap."""
+    """The trial's place in the cycle. At `_LEAP` it is the leap, and for `_RECOVERY` more a step from it."""
     reach: Float[Array, ""]
     """The longest leap allowed, in EM steps."""
     record: Float[Array, ""]
@@ -67,7 +69,9 @@ def step(objective: Objective, point: Point, memory: Memory, active: Bool[Array,
     leap = spec.table.confine(point.values + 2 * stride * first + stride**2 * (second - first), target, active)
 
     slack, gain, tolerance = _tolerances(objective, height)
-    accept = (height >= point.height - slack) & jnp.isfinite(height + residual)
+    is_finite = jnp.isfinite(height + residual)
+    accept = (height >= point.height - slack) & is_finite
+    recover = ~accept & is_finite & (phase >= _LEAP) & (phase < _LEAP + _RECOVERY)
     gained = accept & (height > record + gain)
     idle = jnp.where(gained, 0, idle + 1)
     is_short, is_level = residual < tolerance, idle >= _PATIENCE
@@ -78,13 +82,14 @@ def step(objective: Objective, point: Point, memory: Memory, active: Bool[Array,
     failed = ~accept & ((point.height == -jnp.inf) | (idle >= 3 * _PATIENCE))
 
     values = jnp.where(accept, trial, point.values)
-    next_trial = jnp.where(accept, jnp.where(phase == 1, leap, target), fallback)
+    leaps = accept & (phase == _LEAP - 1)
+    next_trial = jnp.where(accept | recover, jnp.where(leaps, leap, target), fallback)
     memory = Memory(
         trial=next_trial,
-        fallback=jnp.where(accept & (phase == 1), target, (values + next_trial) / 2),
-        phase=jnp.where(accept & (phase < 2), phase + 1, 0),
+        fallback=jnp.where(recover, fallback, jnp.where(leaps, target, (values + next_trial) / 2)),
+        phase=jnp.where(recover | (accept & (phase < _LEAP)), phase + 1, accept & (phase > _LEAP)),
         reach=jnp.where(
-            accept, jnp.where((phase == 1) & (length > reach), 4 * reach, reach), jnp.maximum(reach / 4, 2)
+            accept | recover, jnp.where(leaps & (length > reach), 4 * reach, reach), jnp.maximum(reach / 4, 2)
         ),
         record=jnp.where(gained, height, record),
         idle=idle,

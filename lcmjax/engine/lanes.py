@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PyTree
 
-from lcmjax.arrays import QUICK_TO_COMPILE, AnyArray
+from lcmjax.arrays import CPU_OPTIONS, QUICK_TO_COMPILE, AnyArray
 from lcmjax.components.base import Values
 from lcmjax.engine.objective import Objective
 from lcmjax.spec.spec import Spec
@@ -101,12 +101,7 @@ def program(function: Callable[..., Any], thorough: bool) -> Any:
 
     The `thorough` compiler takes twice as long, and speeds up a step of one class variable by about a twentieth.
     """
-    # XLA stops at 256-bit vectors unless asked, which leaves a tenth of the speed of an AVX-512 core unused.
-    options: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512, "xla_cpu_multi_thread_eigen": False}
-    options |= {} if thorough else QUICK_TO_COMPILE
-    if jax.__version_info__[:2] == (0, 10):  # Its library is slower than its own code at reducing over a few classes.
-        options["xla_cpu_experimental_ynn_fusion_type"] = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
-    return jax.jit(function, static_argnums=0, compiler_options=options)
+    return jax.jit(function, static_argnums=0, compiler_options=CPU_OPTIONS if thorough else QUICK_TO_COMPILE)
 
 
 def fresh_gauges(classes: AnyArray, budget: AnyArray) -> tuple:
