@@ -9,7 +9,7 @@ import pytest
 
 import lcmjax as lj
 from lcmjax.data.survey import SurveyColumns
-from lcmjax.engine import sharded
+from lcmjax.engine import cores, refill, sharded
 from lcmjax.engine.devices import Layout
 from lcmjax.families import custom
 from lcmjax.inference import stacked
@@ -80,6 +80,12 @@ def test_em_and_derivatives_lower(first_call, name):
         weights,
         values[None],
     )
+
+
+def test_the_program_of_a_cpu_lowers_too(survey):
+    with mock.patch.object(cores, "program", lambda *_: lambda *arguments: refill.work_through(*arguments)):
+        arguments = arguments_of(refill, "work_through", lambda: MODELS["classes"].fit(survey, starts=2))
+    lower(jax.jit(refill.work_through, static_argnums=0), *arguments)
 
 
 def test_lbfgs_lowers(first_call):

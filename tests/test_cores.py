@@ -1,0 +1,47 @@
+"""A CPU's pool gives every job the outcome that it has alone, however the jobs are shared out and the calls cut."""
+
+import jax
+import numpy as np
+import pytest
+
+import lcmjax as lj
+from lcmjax.data.survey import SurveyColumns
+from lcmjax.engine import cores, em, lanes
+from lcmjax.engine.devices import Layout
+from lcmjax.engine.objective import Objective
+from lcmjax.engine.pool import Jobs, Outcomes, Source, Workers
+from lcmjax.engine.starts import RANDOM, Starts
+
+JOBS = 70
+
+
+@pytest.fixture(scope="module")
+def work(survey):
+    """Jobs of all lengths on three datasets, and their outcomes from plain lanes that are never refilled."""
+    model, rng = lj.LCA(list("abcde"), 3), np.random.default_rng(0)
+    bound = [model._bind(survey.iloc[:rows], SurveyColumns(), ()) for rows in (150, 300, len(survey))]
+    sources = [Source(model._spec(spec), sample) for spec, sample in bound]
+    values = Starts(*sources[0], seed=0).unsplit(np.full(JOBS, RANDOM))
+    jobs = Jobs(values, np.full(JOBS, 3), rng.choice([1, 2, 9, 40], JOBS), rng.integers(3, size=JOBS))
+    data = cores.place_data(Workers(jax.devices("cpu")[0]), sources, 64)
+    objective, expected = Objective(sources[0].spec.traced(), None, None, np.True_), Outcomes.pending(jobs)
+    with jax.enable_x64(True):
+        idle = lanes.idle_lanes(em, objective.changed(data=data[0]), JOBS)
+        fresh = lanes.Lanes(*jobs.fresh(np.arange(JOBS), idle.gauges.shape[1]), idle.memory)
+        for number, own in enumerate(data):
+            found = lanes.program(lanes.advance, False)(em, objective.changed(data=own), fresh, np.int32(40))
+            expected.record(*(np.asarray(array)[jobs.dataset == number] for array in found[:2]))
+    return sources, objective, jobs, expected
+
+
+@pytest.mark.parametrize(("threads", "seconds"), [(1, 10.0), (2, 10.0), (5, 0.0)])
+def test_each_job_ends_as_it_would_alone(work, monkeypatch, threads, seconds):
+    sources, objective, jobs, expected = work
+    monkeypatch.setattr(cores, "_SECONDS_PER_CALL", seconds)
+    workers = Workers(jax.devices("cpu")[0])
+    workers.count = threads
+    found = cores.Cores(workers, Layout(64, 4, 4, True), sources).pool(em, objective, False)(jobs, lambda _: None)
+    assert (found.status != lanes.RUNNING).all()
+    np.testing.assert_array_equal(found.steps, expected.steps)
+    np.testing.assert_allclose(found.loglik, expected.loglik, rtol=1e-9)
+    np.testing.assert_allclose(found.values, expected.values, atol=1e-6)
