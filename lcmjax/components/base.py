@@ -25,7 +25,7 @@ Rows: TypeAlias = Shaped[np.ndarray, "column row"]
 StartValues: TypeAlias = Float[np.ndarray, "start cell cls"]
 Centres: TypeAlias = Shaped[np.ndarray, "start column cls"] | None
 Curvature: TypeAlias = Float[AnyArray, "block size size"]
-"""The diagonal blocks of a matrix whose rows and columns run through the classes, and within each through the cells."""
+"""The diagonal blocks of a matrix whose rows and columns run through the entries in the order of `to_blocks`."""
 
 Domain: TypeAlias = Literal["real", "positive", "probability", "share"]
 Identifies: TypeAlias = Literal["classes", "itself", "nothing"]
@@ -113,6 +113,18 @@ class Component(Module):
     @property
     def place(self) -> Place:
         return Place()
+
+    @property
+    def runs(self) -> int:
+        """Its cells are so many runs of one length, between which the information is 0."""
+        return 1
+
+    def to_blocks(self, entries: Shaped[AnyArray, "cell cls"], blocks: int) -> Shaped[AnyArray, "block size"]:
+        """By run, then by class, then by cell."""
+        return entries.reshape(self.runs, -1, entries.shape[1]).swapaxes(1, 2).reshape(blocks, -1)
+
+    def from_blocks(self, entries: Shaped[AnyArray, "block size"], classes: int) -> Shaped[AnyArray, "cell cls"]:
+        return entries.reshape(self.runs, classes, -1).swapaxes(1, 2).reshape(-1, classes)
 
     @abc.abstractmethod
     def cells(self) -> list[Cell]:
