@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 from oracles import estimates
 
 import lcmjax as lj
+from lcmjax.engine import newton
 from lcmjax_kernels.chain import UNROLLED
 
 WAVES = range(1, UNROLLED + 2)
@@ -30,9 +31,9 @@ def lta(**options):
     return lj.LTA({t: lj.LPA([f"y{t}"], 2) for t in WAVES}, **options)
 
 
-def brute_force(data):
+def brute_force(data, covariates=None):
     densities = {t: [oracles.gaussian(data[[f"y{t}"]].set_axis(["y1"], axis=1), ["y1"])] for t in WAVES}
-    return chain_oracles.Chain(dict.fromkeys(WAVES, 2), densities)
+    return chain_oracles.Chain(dict.fromkeys(WAVES, 2), densities, covariates)
 
 
 @pytest.fixture(scope="module")
@@ -63,3 +64,16 @@ def test_the_compiled_loop_gives_the_prevalences(fit):
     with jax.enable_x64(True):
         found = spec.structure.marginals([term._replace(potential=jax.device_put(term.potential)) for term in terms])
     assert_allclose(found, spec.structure.marginals(terms), atol=1e-12)
+
+
+def test_each_interval_has_its_own_logit(panel, monkeypatch):
+    """The covariates differ in scale, one wave has two, and a slope is tied across waves."""
+    monkeypatch.setattr(newton, "_DENSE", 0)
+    rng = np.random.default_rng(6)
+    data = panel.assign(male=1.0 * (panel["sex"] == "m"), **{f"x{t}": rng.normal(t, t, len(panel)) for t in WAVES})
+    covariates = {t: [f"x{t}", *["male"] * (t == 2)] for t in WAVES}
+    tied = [["slope[class~x3]#2@3", "slope[class~x5]#2@5"]]
+    fit = lta(covariates=covariates).constrain(equal=tied).fit(data, starts=8)
+    assert [prior.place.slots for prior in fit._estimate.spec.priors] == [(0,), (1,), (2, 3, 4, 5)]
+    oracle = brute_force(data, {t: data[names] for t, names in covariates.items()})
+    oracle.assert_maximum(fit, tied=tied)

@@ -76,12 +76,11 @@ class Predictors(Module):
 
 
 def linear_curvature(
-    covariance: Float[AnyArray, "block equation equation row"], x: Float[AnyArray, "term row"]
-) -> Float[AnyArray, "block size size"]:
+    covariance: Float[AnyArray, "*run block equation equation row"], x: Float[AnyArray, "*run term row"]
+) -> Float[AnyArray, "_block size size"]:
     """Minus the Hessian of a generalised linear model, given each row's weighted covariance of the response."""
-    blocks, equations = covariance.shape[:2]
-    sums = einsum("befr,str->besft", covariance, x[:, None] * x)
-    return sums.reshape(blocks, equations * len(x), equations * len(x))
+    size = covariance.shape[-2] * x.shape[-2]
+    return einsum("...befr,...str->...besft", covariance, x[..., None, :] * x[..., None, :, :]).reshape(-1, size, size)
 
 
 def multinomial_covariance(p: Float[AnyArray, "*block option row"]) -> Float[AnyArray, "*block option option row"]:

@@ -51,7 +51,8 @@ class Newton(Module):
             eliminated = (index >= 0) & (np.bincount(index.ravel() + 1)[index + 1] == 1)
             index = table.free_index(held=held | eliminated)
         size = int(index.max()) + 1
-        limits.CURVATURES.check(max(size**2, int(np.diff(spec.bounds)[list(members)].max()) ** 2 * spec.classes))
+        cells = np.diff(spec.bounds) // [component.runs for component in spec.components]
+        limits.CURVATURES.check(max(size**2, int(cells[list(members)].max()) ** 2 * spec.classes))
         return cls(members, size, np.where(index < 0, size, index), eliminated)  # type: ignore[arg-type]
 
     def step(
@@ -65,17 +66,18 @@ class Newton(Module):
             stats, curvature = expected.stats[number], expected.curvatures[number]
             damped = None if curvature is None else curvature + damping * jnp.eye(curvature.shape[-1])
             blocks = component.information(stats, damped, own)
-            slope = jax.vjp(component.coefficients, own)[1](stats)[0].T.reshape(blocks.shape[:2])
+            slope = component.to_blocks(jax.vjp(component.coefficients, own)[1](stats)[0], len(blocks))
             if self.eliminated is not None:
-                eliminated = spec.split(self.eliminated)[number].T.reshape(slope.shape)
+                eliminated = component.to_blocks(spec.split(self.eliminated)[number], len(blocks))
                 blocks, slope, substitutions[number] = _eliminate(blocks, slope, eliminated)
-            index = spec.split(self.index)[number].T.reshape(slope.shape)
+            index = component.to_blocks(spec.split(self.index)[number], len(blocks))
             gradient = gradient.at[index].add(slope)
             information = information.at[index[:, :, None], index[:, None, :]].add(blocks)
         solution = _solve(information[:-1, :-1], gradient[:-1, None]) if self.size else jnp.zeros(0)
         parts = spec.split(take(jnp.append(solution, 0.0), self.index))
         for number, substitute in substitutions.items():
-            parts[number] = substitute(parts[number].T).T
+            component = spec.components[number]
+            parts[number] = component.from_blocks(substitute(component.to_blocks(parts[number], 1)), spec.classes)
         change = jnp.where(active, jnp.concat(parts), 0)
         shrinkage = jnp.where(spec.table.is_bounded & (change < 0), -change / (0.9 * values), 0).max()
         length = jnp.where(spec.table.is_bounded, 0, jnp.abs(spec.standardize(change, values))).max() / _LONGEST

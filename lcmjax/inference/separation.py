@@ -29,7 +29,7 @@ def divergent_directions(estimate: Estimate) -> Float[np.ndarray, "direction cel
             if component.is_logit:
                 curvature = component.curvature(coefficients, term.features, counts * weights)
                 blocks = component.information(None, curvature, own)
-                entries = own.T.reshape(blocks.shape[:2])
+                entries = component.to_blocks(own, len(blocks))
                 np.add.at(information, (entries[:, :, None], entries[:, None, :]), blocks)
     axes = whitening(spec, index)
     sizes, directions = np.linalg.eigh(axes.T @ information[:-1, :-1] @ axes)

@@ -27,7 +27,7 @@ from lcmjax.spec.constraints import Constraints
 from lcmjax.spec.sample import Roles
 from lcmjax.spec.spec import Spec
 from lcmjax.structures.chain import Chain
-from lcmjax.structures.priors import Context, Prior
+from lcmjax.structures.priors import Context, Membership, Prior
 from lcmjax_kernels.chain import UNROLLED
 
 Formula = str | Iterable[str] | None
@@ -243,7 +243,7 @@ class LTA(Model[TransitionFit]):
             context = Context((None,) if pooled else tuple(self.waves[slot].label for slot in slots), splitting)
             sources = [self._columns(self.waves[slot], self.waves[slot].covariates.columns) for slot in slots]
             components.append(bind_prior(wave.covariates, book, where, context, sources))
-        return components
+        return components if self._uneven or self.transitions == "stationary" else _joined(components)
 
     def _families(self, book: Codebook, groups: KnownGroups | None) -> list[Component]:
         components, every = list[Component](), tuple(range(len(self.waves)))
@@ -291,6 +291,17 @@ class LTA(Model[TransitionFit]):
             )
             lines.append(f"Class at {where} ~ {terms} (slopes {self.slopes.replace('_', ' ')})")
         return lines
+
+
+def _joined(priors: list[Component]) -> list[Component]:
+    """With one component for consecutive logits of the same size, which is then compiled once."""
+    joined = priors[:1]
+    for prior in priors[1:]:
+        if isinstance(last := joined[-1], Membership) and isinstance(prior, Membership) and last.can_precede(prior):
+            joined[-1] = last.followed_by(prior)
+        else:
+            joined.append(prior)
+    return joined
 
 
 def _parse(covariates: Any) -> Any:

@@ -116,11 +116,10 @@ class Effects(Estimates):
     def _covariates(self) -> dict[Hashable, Covariate]:
         """Those of the classes, by the caller's names."""
         aliases, found = dict(self._estimate.sample.account.roles.aliases), dict[Hashable, Covariate]()
-        for prior in self._estimate.spec.priors:
-            if isinstance(prior, Membership):
-                design = prior.predictors.design
-                for source in prior.stack.sources:
-                    for column, name, levels in zip(source, prior.stack.names, design.categories, strict=True):
+        for prior in (prior for prior in self._estimate.spec.priors if isinstance(prior, Membership)):
+            for design, stack in zip((own.design for own in prior.predictors), prior.stacks, strict=True):
+                for source in stack.sources:
+                    for column, name, levels in zip(source, stack.names, design.categories, strict=True):
                         own = found.setdefault(
                             aliases.get(column, column), Covariate([], levels, name in design.discrete)
                         )

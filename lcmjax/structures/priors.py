@@ -41,7 +41,7 @@ class Context:
     """What the chances are particular to, by name."""
 
     waves: tuple[Hashable, ...] = (None,)
-    """Each has chances of its own. Only `Shares` takes several."""
+    """Each has chances of its own."""
     groups: KnownGroups | None = None
     unit: Hashable = None
     """In a two-level model, the column of the groups, whose number is the last feature."""
@@ -62,6 +62,10 @@ class Prior(Component):
     @property
     def place(self) -> Place:
         return self.where
+
+    @property
+    def is_slope(self) -> Bool[np.ndarray, "#cell 1"]:
+        return np.zeros((1, 1), bool)
 
     @abc.abstractmethod
     def log_chances(self, coefficients: Coefficients, features: Features) -> LogChances: ...
@@ -84,10 +88,9 @@ class Prior(Component):
 
     def switch_off(self, coefficients: Coefficients, active: Bool[AnyArray, " cls"] | bool) -> Coefficients:
         """Give no weight to the columns that only pad the model to a compiled size, or to another variable's."""
-        rows, columns = coefficients.shape
-        is_slope = (np.arange(rows)[:, None] >= self.groups * self.origins) & self.is_logit
+        columns = coefficients.shape[1]
         present = np.arange(columns) < (self.where.limit or columns)
-        return namespace(coefficients).where((active & present) | is_slope, coefficients, NEVER)
+        return namespace(coefficients).where((active & present) | self.is_slope, coefficients, NEVER)
 
     def penalty(self, coefficients: Coefficients, active: Bool[AnyArray, " cls"]) -> AnyArray:
         """Minus the log of a prior beyond the imaginary people's."""
@@ -97,19 +100,18 @@ class Prior(Component):
         """A bound on the curvature of the penalty."""
         return 0.0
 
-    def _conditional(self, cell: Cell) -> list[Cell]:
-        """A copy of a cell for each wave, known group and origin."""
+    def _conditional(self, cell: Cell, wave: Hashable) -> list[Cell]:
+        """A copy of a cell for each known group and origin."""
         groups = [None] if self.context.groups is None else self.context.groups.levels.tolist()
-        every = product(self.context.waves, groups, self._by_origin(cell))
-        return [replace(own, wave=wave, group=group) for wave, group, own in every]
+        return [replace(own, group=group) for group, own in product(groups, self._by_origin(cell, wave))]
 
-    def _by_origin(self, cell: Cell) -> list[Cell]:
+    def _by_origin(self, cell: Cell, wave: Hashable) -> list[Cell]:
         has_origins = self.where.role in ("transition", "member")
-        return [replace(self._marked(cell), origin=j) for j in (range(self.origins) if has_origins else [None])]
+        return [replace(self._marked(cell, wave), origin=j) for j in (range(self.origins) if has_origins else [None])]
 
-    def _marked(self, cell: Cell) -> Cell:
+    def _marked(self, cell: Cell, wave: Hashable) -> Cell:
         level: Any = self.where.role if self.where.role in ("group", "member") else "class"
-        return replace(cell, wave=self.context.waves[0], limit=self.where.limit, level=level)
+        return replace(cell, wave=wave, limit=self.where.limit, level=level)
 
     def _indicators(self, data: pd.DataFrame) -> Rows:
         if self.context.groups is None:
@@ -143,7 +145,7 @@ class Shares(Prior):
 
     def cells(self) -> list[Cell]:
         kind = {"transition": "transition", "group": "group_share"}.get(self.where.role, "share")
-        return self._conditional(Cell(kind, domain="share"))
+        return [cell for wave in self.context.waves for cell in self._conditional(Cell(kind, domain="share"), wave)]
 
     def encode(self, data: pd.DataFrame) -> Rows:
         return self._with_unit(self._indicators(data), data)
@@ -177,77 +179,113 @@ class Shares(Prior):
 
 
 class Membership(Prior):
-    """A multinomial logit. The cells are an intercept for each known group and origin, then the slopes."""
+    """A multinomial logit, or one for each of several waves, whose cells then follow one another.
 
-    predictors: Predictors
-    stack: Stack
-    basis: Float[AnyArray, "cell cell"]
-    """Takes the values to the coefficients of the standardised covariates."""
+    The cells of a logit are an intercept for each known group and origin, then the slopes.
+    """
+
+    predictors: tuple[Predictors, ...]
+    stacks: tuple[Stack, ...]
+    """One of each for every logit."""
+    basis: Float[AnyArray, "logit own own"]
+    """Takes a logit's own values to the coefficients of the standardised covariates."""
     index: Int[AnyArray, "origin feature"]
-    """The cell that multiplies each feature."""
+    """Which of a logit's cells multiplies each feature."""
 
     linear = closed_form = False
     is_logit = True
 
     @classmethod
     def build(cls, predictors: Predictors, stack: Stack, where: Place, context: Context) -> Self:
-        return cls(context, where, 1, context.group_count, predictors, stack, None, None).sized(1, where.limit)
+        return cls(context, where, 1, context.group_count, (predictors,), (stack,), None, None).sized(1, where.limit)
+
+    def can_precede(self, later: "Membership") -> bool:
+        """Whether the two have arrays of one shape, if their waves have the same number of classes."""
+        return self.where.role == later.where.role and len(self.predictors[0]) == len(later.predictors[0])
+
+    def followed_by(self, later: "Membership") -> Self:
+        """One component for the waves of both."""
+        return self.changed(
+            context=replace(self.context, waves=self.context.waves + later.context.waves),
+            where=self.where._replace(slots=self.where.slots + later.where.slots),
+            predictors=self.predictors + later.predictors,
+            stacks=self.stacks + later.stacks,
+            basis=np.concatenate([self.basis, later.basis]),
+        )
 
     def sized(self, origins: int, limit: int | None, by_origin: bool = False) -> Self:
-        terms, standard = len(self.predictors) - 1, self.predictors.basis
-        intercepts = np.arange(self.groups * origins).reshape(-1, origins).T
+        standard = np.stack([own.basis for own in self.predictors])
+        terms, intercepts = standard.shape[1] - 1, np.arange(self.groups * origins).reshape(-1, origins).T
         slopes = intercepts.size + np.arange(terms) + terms * by_origin * np.arange(origins)[:, None]
-        basis = np.eye(slopes.max() + 1)
-        basis[slopes[:, :, None], slopes[:, None]] = standard[1:, 1:]
-        basis[intercepts[:, :, None], slopes[:, None]] = standard[0, 1:]
+        basis = np.tile(np.eye(slopes.max() + 1), (len(standard), 1, 1))
+        basis[:, slopes[:, :, None], slopes[:, None]] = standard[:, None, 1:, 1:]
+        basis[:, intercepts[:, :, None], slopes[:, None]] = standard[:, None, :1, 1:]
         return replace(super().sized(origins, limit), basis=basis, index=np.c_[intercepts, slopes])
 
+    @property
+    def runs(self) -> int:
+        return len(self.basis)
+
+    @property
+    def is_slope(self) -> Bool[np.ndarray, "cell 1"]:
+        return np.tile(np.arange(self.basis.shape[1]) >= self.groups * self.origins, self.runs)[:, None]
+
     def cells(self) -> list[Cell]:
-        name = "group_class" if self.where.role == "group" else "class"
-        intercept, *slopes = self.predictors.cells(name, name, anchored=True)
-        cells = self._conditional(intercept)
-        if len(cells) + len(slopes) == len(self.basis):
-            return cells + [self._marked(cell) for cell in slopes]
-        return cells + [cell for own in zip(*map(self._by_origin, slopes), strict=True) for cell in own]
+        name, cells = "group_class" if self.where.role == "group" else "class", []
+        for wave, predictors in zip(self.context.waves, self.predictors, strict=True):
+            intercept, *slopes = predictors.cells(name, name, anchored=True)
+            if self.groups * self.origins + len(slopes) == self.basis.shape[1]:
+                slopes = [self._marked(cell, wave) for cell in slopes]
+            else:
+                by_origin = zip(*(self._by_origin(cell, wave) for cell in slopes), strict=True)
+                slopes = [cell for own in by_origin for cell in own]
+            cells += self._conditional(intercept, wave) + slopes
+        return cells
 
     def encode(self, data: pd.DataFrame) -> Rows:
-        waves = len(self.stack.sources)
-        long = np.vstack([np.tile(self._indicators(data), waves), self.predictors.encode(self.stack.long(data))[1:]])
+        waves = len(self.where.slots) or 1
+        x = [own.encode(stack.long(data))[1:] for own, stack in zip(self.predictors, self.stacks, strict=True)]
+        long = np.vstack([np.tile(self._indicators(data), waves), np.hstack(x)])
         return self._with_unit(long.reshape(len(long) * waves, len(data)), data)
 
     def cost(self, features: Features) -> int:
         return 40 * len(features) * self.origins
 
-    def coefficients(self, values: Values) -> Coefficients:
-        return einsum("cd,dk->ck", self.basis, values)
+    def _by_logit(self, values: Values) -> Float[AnyArray, "logit own cls"]:
+        return values.reshape(self.runs, -1, values.shape[1])
 
-    def _x(self, features: Features) -> Float[AnyArray, "feature slot row"]:
+    def coefficients(self, values: Values) -> Coefficients:
+        return einsum("wcd,wdk->wck", self.basis, self._by_logit(values)).reshape(values.shape)
+
+    def _x(self, features: Features) -> Float[AnyArray, "logit feature slot row"]:
+        """With the waves that each logit serves."""
         terms, waves = self.index.shape[1], len(self.where.slots) or 1
-        return features[: terms * waves].reshape(terms, waves, features.shape[1])
+        return features[: terms * waves].reshape(terms, self.runs, waves // self.runs, features.shape[1]).swapaxes(0, 1)
 
     def log_chances(self, coefficients: Coefficients, features: Features) -> LogChances:
-        return log_softmax(einsum("jtk,tsr->sjkr", take(coefficients, self.index), self._x(features)), 2)
+        logits = einsum("wjtk,wtsr->wsjkr", take(self._by_logit(coefficients), self.index, 1), self._x(features))
+        return log_softmax(logits.reshape(len(self.where.slots) or 1, *logits.shape[2:]), 2)
 
     def curvature(self, coefficients: Coefficients, features: Features, posterior: AnyArray) -> Curvature:
-        xp, chances = namespace(posterior), self.log_chances(coefficients, features)
+        xp, chances, x = namespace(posterior), self.log_chances(coefficients, features), self._x(features)
         people = posterior.reshape(chances.shape).sum(2)[:, :, None, None]
-        covariance = xp.moveaxis(multinomial_covariance(xp.exp(chances)) * people, 0, -2)
-        x = self._x(features)
-        return linear_curvature(covariance.reshape(*covariance.shape[:3], -1), x.reshape(len(x), -1))
+        covariance = multinomial_covariance(xp.exp(chances)) * people
+        covariance = xp.moveaxis(covariance.reshape(self.runs, -1, *covariance.shape[1:]), 1, -2)
+        return linear_curvature(covariance.reshape(*covariance.shape[:4], -1), x.reshape(*x.shape[:2], -1))
 
     def information(self, stats: Coefficients, curvature: Curvature | None, values: Values) -> Curvature:
         assert curvature is not None
-        basis, (origins, terms), classes = take(self.basis, self.index), self.index.shape, values.shape[1]
-        blocks = curvature.reshape(origins, classes, terms, classes, terms)
-        return einsum("jkcls,jsd->kcld", einsum("jtc,jktls->jkcls", basis, blocks), basis).reshape(1, values.size, -1)
+        basis, (origins, terms), classes = take(self.basis, self.index, 1), self.index.shape, values.shape[1]
+        half = einsum("wjtc,wjktls->wjkcls", basis, curvature.reshape(-1, origins, classes, terms, classes, terms))
+        return einsum("wjkcls,wjsd->wkcld", half, basis).reshape(self.runs, values.size // self.runs, -1)
 
     def penalty(self, coefficients: Coefficients, active: Bool[AnyArray, " cls"]) -> AnyArray:
         """Slopes are centred over the destinations, so that the reference class does not matter."""
         if self.where.role != "transition":
             return 0.0
-        slopes = coefficients[self.groups * self.origins :]
+        slopes = self._by_logit(coefficients)[:, self.groups * self.origins :]
         active = active & (np.arange(len(active)) < (self.where.limit or len(active)))
-        return ((slopes - (slopes * active).sum(1, keepdims=True) / active.sum()) ** 2 * active).sum() / (
+        return ((slopes - (slopes * active).sum(2, keepdims=True) / active.sum()) ** 2 * active).sum() / (
             2 * _SLOPE_SD**2
         )
 
@@ -255,22 +293,22 @@ class Membership(Prior):
         if self.where.role != "transition":
             return 0.0
         is_slope = np.arange(self.index.shape[1]) >= self.groups
-        share = (len(self.basis) - self.groups * self.origins) / (self.origins * is_slope.sum())
+        share = (self.basis.shape[1] - self.groups * self.origins) / (self.origins * is_slope.sum())
         return np.kron(np.eye(classes) - 1 / classes, np.diag(is_slope)) * share / _SLOPE_SD**2
 
     def standardize(self, change: Values, values: Values) -> Values:
         return self.coefficients(change)
 
     def start(self, noise: StartValues, centres: Centres) -> StartValues:
-        intercepts = np.log(self._start_chances(noise[:, : self.groups * self.origins]))
-        return np.pad(intercepts, ((0, 0), (0, noise.shape[1] - intercepts.shape[1]), (0, 0)))
+        values, intercepts = np.zeros(noise.shape), ~self.is_slope[:, 0]
+        values[:, intercepts] = np.log(self._start_chances(noise[:, intercepts]))
+        return values
 
     def rebase(self, values: Float[AnyArray, "*start cell cls"], reference: int) -> Float[AnyArray, "*start cell cls"]:
         return values - values[..., 0 if self.where.role == "group" else reference, None]
 
     def from_shares(self, shares: Float[np.ndarray, " cls"]) -> Values:
-        return (np.arange(len(self.basis)) < self.groups * self.origins)[:, None] * np.log(shares / shares[0])
+        return ~self.is_slope * np.log(shares / shares[0])
 
     def halve(self, values: StartValues, twins: Bool[np.ndarray, "start cls"]) -> StartValues:
-        is_intercept = np.arange(len(self.basis))[:, None] < self.groups * self.origins
-        return values - np.log(2) * (twins[:, None] & is_intercept)
+        return values - np.log(2) * (twins[:, None] & ~self.is_slope)

@@ -25,6 +25,7 @@ from lcmjax.results.alignment import (
 from lcmjax.results.fit import Fit
 from lcmjax.results.labels import is_uneven
 from lcmjax.spec.spec import Spec, mean_over_rows
+from lcmjax.structures.priors import Membership
 from lcmjax.studies.population import Population
 
 
@@ -116,8 +117,9 @@ def _contrasted_levels(spec: Spec) -> dict[Hashable, list[Any]]:
     """Of each categorical predictor, and each response of a logit."""
     levels: dict[Hashable, list[Any]] = {}
     for component in (*spec.priors, *map(unplaced, spec.families)):
-        if isinstance(predictors := getattr(component, "predictors", None), Predictors):
-            levels |= {name: list(own) for name, own in predictors.design.factor_levels.items()}
+        every = component.predictors if isinstance(component, Membership) else [getattr(component, "predictors", None)]
+        for design in (own.design for own in every if isinstance(own, Predictors)):
+            levels |= {name: list(own) for name, own in design.factor_levels.items()}
         if isinstance(component, Multinomial):
             levels[component.item] = component.levels.tolist()
     return levels
