@@ -97,6 +97,10 @@ def einsum(subscripts: str, *arrays: AnyArray) -> AnyArray:
 
 
 def log_softmax(logits: AnyArray, axis: int) -> AnyArray:
+    """Complex logits are a complex step, which needs only the first order. That is several times faster."""
     xp = namespace(logits)
+    if xp is np and np.iscomplexobj(logits):
+        logs = log_softmax(np.ascontiguousarray(logits.real), axis)
+        return logs + 1j * (logits.imag - (np.exp(logs) * logits.imag).sum(axis, keepdims=True))
     shifted = logits - (logits if xp is np else jax.lax.stop_gradient(logits)).max(axis, keepdims=True)
     return shifted - xp.log(xp.exp(shifted).sum(axis, keepdims=True))
