@@ -6,7 +6,18 @@ import numpy as np
 import pytest
 from scipy import special
 
-from lcmjax_kernels import Table, class_posterior, invert, make_blocks, solve, sum_blocks, unbatched
+from lcmjax_kernels import (
+    Table,
+    class_posterior,
+    gram_root,
+    invert,
+    invert_definite,
+    make_blocks,
+    solve,
+    sparse_if_faster,
+    sum_blocks,
+    unbatched,
+)
 
 BACKENDS = pytest.mark.parametrize("array", [np.asarray, jnp.asarray], ids=["numpy", "jax"])
 
@@ -48,6 +59,28 @@ def test_invert_needs_no_batch(array):
 @pytest.mark.parametrize("diagonal", [[1.0, -1.0], [-1.0, -1.0]])
 def test_a_matrix_that_is_not_positive_definite_has_no_determinant(diagonal):
     assert np.isnan(invert(jnp.diag(jnp.array(diagonal)))[1])
+
+
+@pytest.mark.parametrize("rank", [1, 5, 12])
+def test_the_root_of_a_singular_matrix_has_a_column_for_each_dimension(rank):
+    factor = np.random.default_rng(0).normal(size=(12, rank)) * np.logspace(-2, 2, 12)[:, None]
+    root = gram_root(factor @ factor.T)
+    assert root.shape == (12, rank)
+    np.testing.assert_allclose(root @ root.T, factor @ factor.T, atol=1e-9)
+
+
+def test_a_large_definite_matrix_times_its_inverse_is_the_identity():
+    factor = np.random.default_rng(0).normal(size=(320, 640))
+    np.testing.assert_allclose(invert_definite(factor @ factor.T) @ factor @ factor.T, np.eye(320), atol=1e-12)
+
+
+def test_a_matrix_of_mostly_zeros_gives_the_same_products_from_both_sides():
+    rng = np.random.default_rng(0)
+    matrix, other = rng.normal(size=(400, 300)) * (rng.random((400, 300)) < 0.005), rng.normal(size=(300, 400))
+    sparse = sparse_if_faster(matrix)
+    assert sparse is not matrix
+    np.testing.assert_allclose(sparse @ other, matrix @ other, atol=1e-12)
+    np.testing.assert_allclose(other @ sparse, other @ matrix, atol=1e-12)
 
 
 def test_the_derivatives_of_solve_agree_with_finite_differences():

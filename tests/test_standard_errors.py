@@ -186,3 +186,11 @@ def test_a_one_class_regression_has_the_robust_errors_of_statsmodels(item, respo
     table = lj.Mixture(lj.Regression(formula, response=response), 1).fit(data, starts=2).parameters()
     expected = peer(formula, data).fit(cov_type="HC0", disp=False).bse
     assert_allclose(table.query("kind in ('intercept', 'slope')")["se"], expected, rtol=1e-5)
+
+
+def test_errors_of_many_items_in_one_class_are_the_textbook_ones():
+    rng, n = np.random.default_rng(0), 150
+    data = pd.DataFrame(rng.normal(size=(n, 170)) * np.logspace(-3, 3, 170)).add_prefix("y")
+    table = lj.LPA(data.columns, 1).fit(data, starts=1).with_errors("observed").parameters()
+    assert_allclose(table["se"][table["kind"] == "mean"], data.std(ddof=0) / np.sqrt(n), rtol=1e-6)
+    assert_allclose(table["se"][table["kind"] == "var"], data.var(ddof=0) * np.sqrt(2 / n), rtol=1e-6)

@@ -2,7 +2,7 @@
 
 from lcmjax_kernels.blocks import Blocks, Table, make_blocks, sum_blocks
 from lcmjax_kernels.chain import forward_backward, mix
-from lcmjax_kernels.linalg import invert, multiply, solve, unbatched
+from lcmjax_kernels.linalg import gram_root, invert, invert_definite, multiply, solve, sparse_if_faster, unbatched
 from lcmjax_kernels.mixture import class_posterior, product, weighted_sums
 
 __all__ = [
@@ -10,12 +10,15 @@ __all__ = [
     "Table",
     "class_posterior",
     "forward_backward",
+    "gram_root",
     "invert",
+    "invert_definite",
     "make_blocks",
     "mix",
     "multiply",
     "product",
     "solve",
+    "sparse_if_faster",
     "sum_blocks",
     "unbatched",
     "weighted_sums",

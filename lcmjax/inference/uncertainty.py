@@ -11,6 +11,7 @@ from lcmjax.components.base import Values
 from lcmjax.inference.derivatives import Derivatives
 from lcmjax.inference.identification import is_above
 from lcmjax.spec.estimate import Estimate
+from lcmjax_kernels import invert_definite
 
 Kind = Literal["robust", "observed", "outer_product"]
 KINDS = {
@@ -60,7 +61,7 @@ class Uncertainty:
         scale = np.where(is_curved, np.diag(reduced), 1) ** -0.5
         unit = reduced * scale * scale[:, None]
         if is_curved.all() and is_above(unit, _FLAT):  # Several times faster than the eigenvectors.
-            inverse, flat = np.linalg.inv(unit), unit[:, :0]
+            inverse, flat = invert_definite(unit), unit[:, :0]
         else:
             sizes, vectors = np.linalg.eigh(unit)
             kept, flat = vectors[:, sizes > _FLAT], vectors[:, sizes <= _FLAT]

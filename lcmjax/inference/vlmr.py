@@ -11,6 +11,7 @@ from jaxtyping import Float
 
 from lcmjax.inference.analysis import Analysis
 from lcmjax.report.text import Shown, Text, p_value, sections
+from lcmjax_kernels import gram_root
 
 
 @dataclass(frozen=True, repr=False)
@@ -41,13 +42,12 @@ class VLMRTest(Shown):
 def vlmr_test(smaller: Analysis, larger: Analysis, cross: Float[np.ndarray, "larger smaller"]) -> VLMRTest:
     """`cross` is the covariance of the two models' total scores."""
     one, zero = larger.uncertainty, smaller.uncertainty
-    sizes, vectors = np.linalg.eigh(np.block([[one.derivatives.meat, cross], [cross.T, zero.derivatives.meat]]))
+    root = gram_root(np.block([[one.derivatives.meat, cross], [cross.T, zero.derivatives.meat]]))
     # The symmetric form keeps the weights real, also when the joint covariance is singular.
-    upper, lower = np.split(vectors * np.sqrt(sizes.clip(0)), [len(cross)])
-    mplus, vuong = (
-        np.linalg.eigvalsh(upper.T @ one.covariance(kind) @ upper - lower.T @ zero.covariance(kind) @ lower)
-        for kind in ("robust", "observed")
-    )
+    upper, lower = np.split(root, [len(cross)])
+    of_one, of_zero = upper.T @ one.inverse @ upper, lower.T @ zero.inverse @ lower
+    # A model's meat is the square of its part of the root, so its sandwich gives the square of Vuong's matrix.
+    mplus, vuong = np.linalg.eigvalsh(of_one @ of_one.T - of_zero @ of_zero.T), np.linalg.eigvalsh(of_one - of_zero)
     statistic = 2 * (larger.estimate.loglik - smaller.estimate.loglik)
     df = larger.estimate.spec.table.n_free - smaller.estimate.spec.table.n_free
     adjusted = float(statistic / (1 + 1 / (max(df, 1) * np.log(larger.estimate.sample.n))))
