@@ -15,6 +15,7 @@ from lcmjax.inference.uncertainty import Jacobian, Kind, Linearized, intervals
 from lcmjax.inference.wald import WaldTest, chi_square_p, quadratic_form, with_adjusted
 from lcmjax.results.labels import Labels
 from lcmjax.spec.names import entries, matching
+from lcmjax_kernels import sparse_if_faster
 
 Function = Callable[[Mapping[str, float]], float]
 _NEAR = 1e-5
@@ -47,7 +48,7 @@ class Quantities:
 
     def columns(self, quantities: Linearized, domain: Any, ci_level: float) -> dict[str, np.ndarray]:
         estimate, jacobian, given = quantities
-        se = np.sqrt(((jacobian @ self._covariance) * jacobian).sum(1).clip(0))
+        se = np.sqrt(((sparse_if_faster(jacobian) @ self._covariance) * jacobian).sum(1).clip(0))
         doubts = Doubts(given, self._uncertainty.diverges(jacobian), self._uncertainty.undetermined(jacobian))
         return self.report(estimate, se, ~jacobian.any(1), domain, ci_level, self._df, doubts)
 
