@@ -5,9 +5,11 @@ Schur complement and adds -log det(M_mm) / 2. This is done once for each pattern
 for each row if there are many. Either way, the stats yield the expected sums of u u' that the M step needs.
 """
 
+import math
 import operator
+from collections.abc import Callable
 from functools import partial, reduce
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import equinox as eqx
 import jax
@@ -20,10 +22,14 @@ from lcmjax.components.base import ByClass, Coefficients, Features
 from lcmjax_kernels import invert, multiply, product, solve, weighted_sums
 
 Quadratic = Float[AnyArray, "u u cls"]
-Block = Float[AnyArray, "m m cls row"]
+Positions = Int[AnyArray, "missing row"]
+ByEntry = Float[AnyArray, "cls u row"]
+ByPair = Float[AnyArray, "pair cls row"]
 
 _SIZES = (0, 1, 2, 3, 4, 6, 9, 14, 24, 48)
 """A block's rows are treated as if they missed this many cells, the least that suffices."""
+_KEPT = 9
+"""The largest size whose moments are kept for the gradient. Every block pays for their room."""
 
 
 def marginal_for(missing: Bool[np.ndarray, "u row"]) -> "ByPattern | ByRow":
@@ -126,51 +132,83 @@ class ByRow(Module):
     def log_density(self, coefficients: Coefficients, features: Features) -> ByClass:
         u, positions = features[: -self.most_missing - 1], features[-self.most_missing - 1 : -1].astype(np.int32)
         slope = einsum("kab,br->kar", coefficients.T.reshape(-1, len(u), len(u)), u)
-        needed = (positions > 0).sum(0).max()
         if namespace(coefficients) is np:
-            gain = _gain(needed, coefficients, slope, positions)
+            gain = _condition(_most(positions), positions, coefficients, slope).gain
         else:
-            # Rows are sorted by how much they miss, so most blocks take a cheap branch. Without the checkpoint, the
-            # gradient of each branch would allocate the temporaries of all.
-            sizes = [*(size for size in _SIZES if size < self.most_missing), self.most_missing]
-            branches = [jax.checkpoint(partial(_gain, size)) for size in sizes]
-            gain = jax.lax.switch((needed > np.array(sizes)).sum(), branches, coefficients, slope, positions)
+            gain = _gain(positions, coefficients, slope)
         return features[-1] + 0.5 * (gain - (slope * u).sum(1))
 
 
-def _gain(
-    size: int, coefficients: Coefficients, slope: Float[AnyArray, "cls u row"], positions: Int[AnyArray, "missing row"]
-) -> ByClass:
-    """g_m' inverse(M_mm) g_m - log det(M_mm), where g = M u, for rows that miss at most `size` entries."""
-    xp = namespace(slope)
+class _Conditional(NamedTuple):
+    """With g = M u, which is the `slope`."""
+
+    gain: ByClass
+    """g_m' inverse(M_mm) g_m - log det(M_mm)."""
+    shift: ByEntry
+    """Minus the means of the missing entries, in their places in u."""
+    moments: ByPair
+    """The expected product of each pair of them, twice if they differ."""
+
+
+def _most(positions: Positions) -> AnyArray:
+    return (positions > 0).sum(0).max()
+
+
+def _of_pairs(coefficients: Coefficients, positions: Positions) -> ByPair:
+    """The lower triangle of each row's M_mm."""
+    first, second = np.tril_indices(len(positions))
+    return take(coefficients, positions[first] * math.isqrt(len(coefficients)) + positions[second]).swapaxes(1, 2)
+
+
+def _condition(size: int, positions: Positions, coefficients: Coefficients, slope: ByEntry) -> _Conditional:
+    """For rows that miss at most `size` entries."""
+    xp, (classes, entries, rows) = namespace(slope), slope.shape
     if not size:
-        return xp.zeros_like(slope[:, 0])
-    positions = positions[:size]
+        return _Conditional(xp.zeros_like(slope[:, 0]), xp.zeros_like(slope), xp.zeros((0, classes, rows), slope.dtype))
+    positions, (first, second), pair = positions[:size], np.tril_indices(size), np.empty((size, size), int)
+    pair[first, second] = pair[second, first] = np.arange(len(first))
     real = positions > 0
-    block = take(coefficients, positions[:, None] * slope.shape[1] + positions).swapaxes(2, 3)
-    block = xp.where((real[:, None] & real)[:, :, None], block, np.eye(size, dtype=slope.dtype)[..., None, None])
-    return _solve(block, slope, positions)[0] if xp is np else _integral(block, slope, positions)
-
-
-def _solve(block: Block, slope: AnyArray, positions: AnyArray) -> tuple[ByClass, Float[AnyArray, "m cls row"], Block]:
-    classes, _, rows = slope.shape
+    both, identity = (real[:, None] & real)[:, :, None], np.eye(size, dtype=slope.dtype)[..., None, None]
+    block = xp.where(both, take(_of_pairs(coefficients, positions), pair), identity)
     g = take(slope.reshape(classes, -1), positions * rows + np.arange(rows), axis=1).swapaxes(0, 1)
-    inverse, log_determinant, solution, quadratic = solve(block, g * (positions > 0)[:, None])
-    return quadratic - log_determinant, solution, inverse
+    inverse, log_determinant, solution, quadratic = solve(block, g * real[:, None])
+    entry = np.arange(entries)[:, None]
+    shift = sum(xp.where(at == entry, own[:, None], 0) for at, own in zip(positions, solution, strict=True))
+    products = xp.where(both, (solution[:, None] * solution + inverse) * (2 - identity), 0).reshape(-1, classes, rows)
+    return _Conditional(quadratic - log_determinant, shift, take(products, first * size + second))
+
+
+def _by_size(function: Callable[..., Any], positions: Positions, *arrays: Array) -> Any:
+    """`function(size, positions, *arrays)`. Rows are sorted by how much they miss, so most blocks have a small size."""
+    sizes = [*(size for size in _SIZES if size < len(positions)), len(positions)]
+    # Without the checkpoint, the gradient of each branch would allocate the temporaries of all.
+    branches = [jax.checkpoint(partial(function, size)) for size in sizes]
+    return jax.lax.switch((_most(positions) > np.array(sizes)).sum(), branches, positions, *arrays)
+
+
+def _condition_padded(size: int, positions: Positions, coefficients: Coefficients, slope: ByEntry) -> _Conditional:
+    """With as many moments for every size."""
+    gain, shift, moments = _condition(size, positions, coefficients, slope)
+    room = math.comb(min(len(positions), _KEPT) + 1, 2)
+    return _Conditional(gain, shift, jnp.pad(moments[:room], ((0, max(0, room - len(moments))), (0, 0), (0, 0))))
 
 
 @jax.custom_jvp
-def _integral(block: Block, slope: Float[Array, "cls u row"], positions: Int[Array, "m row"]) -> ByClass:
-    return _solve(block, slope, positions)[0]
+def _gain(positions: Positions, coefficients: Coefficients, slope: ByEntry) -> ByClass:
+    return _by_size(_condition_padded, positions, coefficients, slope).gain
 
 
-@_integral.defjvp
-def _integral_jvp(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[ByClass, ByClass]:
-    """The conditional moments of the missing cells, which spare the gradient a scatter and two matrix products."""
-    (gain, solution, inverse), (by_block, by_slope, _) = _solve(*primals), tangents
-    entry = np.arange(by_slope.shape[1])[:, None]
-    spread = sum(jnp.where(at == entry, own[:, None], 0) for at, own in zip(primals[2], solution, strict=True))
-    return gain, 2 * (spread * by_slope).sum(1) - ((solution[:, None] * solution + inverse) * by_block).sum((0, 1))
+@_gain.defjvp
+def _gain_jvp(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[ByClass, ByClass]:
+    """The conditional moments of the missing cells, which spare the gradient a second inversion."""
+    (positions, *point), (_, by_coefficients, by_slope) = primals, tangents
+    gain, shift, kept = _by_size(_condition_padded, positions, *point)
+
+    def through_block(size: int, positions: Positions, change: Coefficients, kept: ByPair, *point: Array) -> ByClass:
+        moments = kept[: math.comb(size + 1, 2)] if size <= _KEPT else _condition(size, positions, *point).moments
+        return (moments * _of_pairs(change, positions[:size])).sum(0)
+
+    return gain, 2 * (shift * by_slope).sum(1) - _by_size(through_block, positions, by_coefficients, kept, *point)
 
 
 def corner(size: int) -> Float[np.ndarray, "u u 1"]:
