@@ -83,8 +83,8 @@ def test_em_and_derivatives_lower(first_call, name):
 
 
 def test_the_program_of_a_cpu_lowers_too(survey):
-    with mock.patch.object(cores, "program", lambda *_: lambda *arguments: refill.work_through(*arguments)):
-        arguments = arguments_of(refill, "work_through", lambda: MODELS["classes"].fit(survey, starts=2))
+    with mock.patch.object(cores, "program", side_effect=lambda function, _: function):
+        arguments = arguments_of(cores, "work_through", lambda: MODELS["classes"].fit(survey, starts=2))
     lower(jax.jit(refill.work_through, static_argnums=0), *arguments)
 
 
