@@ -8,7 +8,7 @@ people with different values is real, and is kept.
 from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from lcmjax.components.base import ByClass, Defect
 
@@ -18,6 +18,8 @@ DEGENERATE = 1e-12
 FEW_VALUES = 6
 FEW_PEOPLE = 10
 """To which two are added for each dimension in which a class is free to flatten."""
+NARROW = 0.1
+"""Under this share of the typical variance, a class of few people must earn its parameters."""
 
 
 def find_collapse(
@@ -57,6 +59,34 @@ def find_collapse(
         if _effective_values(y[item], counts[cls]) < (FEW_VALUES if thin[item, cls] else 1.1):
             return Defect("collapsed", f"a class sits on tied values of {items[item]}")
     return None
+
+
+def find_pocket(variances: Float[np.ndarray, "item cls"], people: Callable[[], ByClass]) -> Defect | None:
+    """A few people who lie close together inside the other classes, as some do by chance in any sample."""
+    if (variances > NARROW * variances.max(1, keepdims=True)).all():
+        return None
+    counts = people()
+    sizes, weights = counts.sum(1), counts.sum(0)
+    n, seen = sizes.sum(), weights > 0
+    with np.errstate(divide="ignore", invalid="ignore"):
+        # What the log-likelihood loses without each class. Refitting the others could only make it less.
+        gains = n * np.log1p(-sizes / n) - np.log1p(-counts[:, seen] / weights[seen]) @ weights[seen]
+    found = is_pocket(variances / (variances @ sizes / n)[:, None], sizes, gains, n)
+    if not found.any():
+        return None
+    return Defect("improper", f"a narrow class of about {sizes[found].min():.0f} people may be a chance cluster")
+
+
+def is_pocket(
+    widths: Float[np.ndarray, "item cls"], sizes: Float[np.ndarray, " cls"], gains: Float[np.ndarray, " cls"], n: float
+) -> Bool[np.ndarray, " cls"]:
+    """`widths` are variances over the typical ones, and `gains` are in the log-likelihood."""
+    return (sizes < FEW_PEOPLE + 2) & (widths.min(0) < NARROW) & (gains < price(len(widths), n))
+
+
+def price(items: int, n: float) -> float:
+    """The log-likelihood that the BIC asks of a class with its own share, means and variances."""
+    return (items + 0.5) * np.log(n)
 
 
 def find_exact_fit(

@@ -21,7 +21,7 @@ from lcmjax.components.base import (
     StartValues,
     Values,
 )
-from lcmjax.families.normal.collapse import find_collapse
+from lcmjax.families.normal.collapse import find_collapse, find_pocket
 from lcmjax.families.normal.continuous import Continuous
 
 
@@ -97,7 +97,8 @@ class IndependentNormal(Continuous):
         return mean[:, [cls]], np.diag(variance[:, cls])
 
     def defect(self, values: Values, rows: Rows, people: Callable[[], ByClass]) -> Defect | None:
-        return find_collapse(self.items, self._standard(values)[1], None, rows, people)
+        variances = self._standard(values)[1]
+        return find_collapse(self.items, variances, None, rows, people) or find_pocket(variances, people)
 
     def sample(
         self, rng: np.random.Generator, values: Values, classes: Int[np.ndarray, " row"], data: pd.DataFrame
