@@ -89,6 +89,7 @@ class Model(abc.ABC, Generic[Result]):
             or without a covariate, are left out and counted.
         starts
             The exact number of starts. "auto" runs 192, and more (up to 960) until five reach the best log-likelihood.
+            With free variances and no covariances, it then tries neighbours of the best.
         seed
             The same seed gives the same fit.
         finalists

@@ -68,6 +68,12 @@ def search_problems(estimate: Estimate, automatic: bool) -> list[Problem]:
             "The best start did not converge, so its estimates may be inexact. The model may have too many classes."
         )
         return [Problem("not converged", message, ConvergenceWarning)]
+    if "moved" in estimate.starts["kind"][estimate.starts["best"]] and reached < REPLICATIONS:
+        message = (
+            "The best log-likelihood came from moving the classes of a lower solution. Independent starts did not "
+            "replicate it, so a higher one may exist. Compare another seed, and check that every class is needed."
+        )
+        return [Problem("not replicated", message, ConvergenceWarning, disqualifies=False)]
     if reached < (REPLICATIONS if automatic else min(2, total)):
         message = (
             f"Only {reached} of {total:,} starts reached the best log-likelihood, so a higher one may exist. "
