@@ -26,6 +26,10 @@ def float32_tie(height: float) -> float:
     return max(0.05, 2e-7 * abs(height))
 
 
+def _tie(height: float) -> float:
+    return max(0.01, 1e-8 * abs(height))
+
+
 class Ledger:
     """Starts are examined for defects only as they come to lead, since that can take a pass over the data."""
 
@@ -80,6 +84,18 @@ class Ledger:
         best = self.best()
         return -np.inf if best is None else self.loglik[best]
 
+    def is_beaten_by(self, other: "Ledger", margin: float = 1) -> bool:
+        """Whether the other's best is sound, and passes every sound start here by `margin` times a tie."""
+        own, rival = self.best(), other.best()
+        if rival is None or other._grade[rival] != _SOUND:
+            return False
+        if own is None or self._grade[own] != _SOUND:
+            return True
+        return bool(other.height[rival] > self.height[own] + margin * _tie(self.height[own]))
+
+    def outcome(self, number: int) -> Outcomes:
+        return Outcomes(*(own[[number]] for own in (self.values, self.height, self.loglik, self.steps, self.status)))
+
     def leaders(self, numbers: Int[np.ndarray, " start"], count: int) -> Int[np.ndarray, " start"]:
         """The best `count` starts, taking the kinds in turn so that none is crowded out by one that climbs faster."""
         while True:
@@ -100,7 +116,7 @@ class Ledger:
         best = self.best()
         if best is None:
             return np.zeros(len(self), bool)
-        close = np.abs(self.height - self.height[best]) <= max(0.01, 1e-8 * abs(self.height[best]))
+        close = np.abs(self.height - self.height[best]) <= _tie(self.height[best])
         return close & (self.status == CONVERGED) & (self._grade <= self._grade[best]) & ~self._is_copy
 
     def _examine(self, number: int) -> None:

@@ -1,4 +1,5 @@
 """The search for one model's highest maximum: screen many starts, finish the best, repeat until it is replicated.
+With free variances, an automatic search ends by trying the neighbours of the best.
 
 A search is a generator. It yields the work that it needs and is sent the outcomes, so the searches of an enumeration
 can share their lanes. It decides only between complete batches, which is why threads never change the answer.
@@ -13,12 +14,12 @@ from jaxtyping import Int
 
 from lcmjax.components.base import StartValues, Values
 from lcmjax.data import limits
-from lcmjax.engine import rehearsal
+from lcmjax.engine import moves, rehearsal
 from lcmjax.engine.lanes import CONVERGED, FAILED, OUT_OF_STEPS
 from lcmjax.engine.ledger import Ledger, float32_tie
 from lcmjax.engine.pool import Outcomes
-from lcmjax.engine.settings import MAX_STARTS, REPLICATIONS, Settings
-from lcmjax.engine.starts import INIT, SCOUTS, SPLIT, SPLITS_PER_PARENT, Starts
+from lcmjax.engine.settings import MAX_PASSES, MAX_STARTS, PASSES_IN_VAIN, REPLICATIONS, Settings
+from lcmjax.engine.starts import INIT, MOVED, SCOUTS, SPLIT, SPLITS_PER_PARENT, Starts
 from lcmjax.spec.sample import Sample
 from lcmjax.spec.spec import Spec
 
@@ -83,13 +84,14 @@ class Search:
             )
             chosen = ledger.leaders(np.arange(len(ledger) - count, len(ledger)), finalists)
             ledger.finalist[chosen] = True
-            for budget in (CHECKED_AFTER, FINISHING_STEPS - CHECKED_AFTER) if finalists < count else ():
-                if len(chosen := ledger.uncollapsed(chosen[ledger.status[chosen] == OUT_OF_STEPS])):
-                    yield from self._advance(Stage.CONTINUE, chosen, budget)
+            if finalists < count:
+                yield from _continue(ledger, chosen)
             if self._hints.polish:
-                yield from self._polish()
+                yield from _polish(ledger)
             if ledger.replicated().sum() >= REPLICATIONS:
-                return
+                break
+        if self._settings.starts == "auto" and self._starts.kinds > SPLIT and moves.movable(self.spec):
+            yield from self._explore()
 
     def _launch(self, numbers: Int[np.ndarray, " start"], budget: int) -> Steps:
         """Draw new starts and run them. Splits wait for the scouts that find their parents."""
@@ -114,27 +116,71 @@ class Search:
         else:
             self.ledger.add(kinds, (yield Request(Stage.SEARCH, values, budget, is_new=True)))
 
-    def _advance(self, stage: Stage, numbers: Int[np.ndarray, " start"], budget: np.ndarray | int) -> Steps:
-        outcomes = yield Request(stage, self.ledger.values[numbers], budget)
-        # A single step only measures a start again.
-        status = np.where((budget == 1) & (outcomes.status != FAILED), self.ledger.status[numbers], outcomes.status)
-        self.ledger.update(numbers, outcomes._replace(status=status), precise=stage == Stage.FINISH)
+    def _explore(self) -> Steps:
+        """Try the neighbours of the best solution, for as long as that gains.
 
-    def _polish(self) -> Steps:
-        """Rank the leaders in float64, and take the best to convergence there, until the best is one so finished."""
-        ledger = self.ledger
-        while (best := ledger.best()) is not None:
-            height = ledger.height[best]
-            tie = float32_tie(height)
-            finished = (ledger.finalist | (ledger.status == CONVERGED)) & ledger.in_the_running()
-            measure = finished & ~ledger.precise & (ledger.height >= height - tie)
-            finish = ~ledger.polished & ((np.arange(len(ledger)) == best) | (finished & (not ledger.float32_suffices)))
-            if not (numbers := np.flatnonzero(measure | finish)).size:
+        Neighbours are no independent evidence for a maximum, so only one that gains enters the ledger.
+        """
+        ledger, sample = self.ledger, self.sample
+        mover = moves.Moves(self.spec, self.thinned or sample, sample.weights.sum(), self._starts)
+        parents, is_thorough, in_vain = None, False, 0
+        for _ in range(MAX_PASSES):
+            if (number := ledger.best()) is None:
                 return
-            ledger.polished[finish] = ledger.finalist[finish] = True
-            yield from self._advance(Stage.FINISH, numbers, np.where(finish[numbers], FINISHING_STEPS, 1))
-            # Classes that are very tight beside the distances between them cannot be resolved in float32.
-            ledger.float32_suffices &= ledger.best() != best or abs(ledger.height[best] - height) < tie
+            best = ledger.outcome(number)
+            if parents is None:
+                parents = yield Request(Stage.SCOUT, mover.without_each(best.values[0]), SCREENING_STEPS)
+            is_thorough = is_thorough or mover.is_contested(best, parents)
+            if (yield from self._try((mover.neighbours if is_thorough else mover.glance)(best, parents))):
+                parents, is_thorough, in_vain = None, True, 0
+            elif (in_vain := in_vain + 1) == PASSES_IN_VAIN or not is_thorough:
+                return
+
+    def _try(self, neighbours: StartValues) -> Generator[Request, Outcomes, bool]:
+        """Whether one of them leads higher than the best."""
+        if not (count := len(neighbours)):
+            return False
+        trial = Ledger(self.spec, self.sample)
+        trial.float32_suffices = self.ledger.float32_suffices
+        trial.add(np.full(count, MOVED), (yield Request(Stage.SEARCH, neighbours, SCREENING_STEPS)))
+        trial.finalist[chosen := trial.leaders(np.arange(count), min(count, 8))] = True
+        yield from _continue(trial, chosen)
+        if self.ledger.is_beaten_by(trial, margin=0.5) or not trial.float32_suffices:
+            yield from _polish(trial)
+        if (winner := trial.best()) is None or not self.ledger.is_beaten_by(trial):
+            return False
+        self.ledger.add(np.array([MOVED]), trial.outcome(winner))
+        yield from _polish(self.ledger)
+        return True
+
+
+def _continue(ledger: Ledger, finalists: Int[np.ndarray, " start"]) -> Steps:
+    for budget in (CHECKED_AFTER, FINISHING_STEPS - CHECKED_AFTER):
+        if len(finalists := ledger.uncollapsed(finalists[ledger.status[finalists] == OUT_OF_STEPS])):
+            yield from _advance(ledger, Stage.CONTINUE, finalists, budget)
+
+
+def _advance(ledger: Ledger, stage: Stage, numbers: Int[np.ndarray, " start"], budget: np.ndarray | int) -> Steps:
+    outcomes = yield Request(stage, ledger.values[numbers], budget)
+    # A single step only measures a start again.
+    status = np.where((budget == 1) & (outcomes.status != FAILED), ledger.status[numbers], outcomes.status)
+    ledger.update(numbers, outcomes._replace(status=status), precise=stage == Stage.FINISH)
+
+
+def _polish(ledger: Ledger) -> Steps:
+    """Rank the leaders in float64, and take the best to convergence there, until the best is one so finished."""
+    while (best := ledger.best()) is not None:
+        height = ledger.height[best]
+        tie = float32_tie(height)
+        finished = (ledger.finalist | (ledger.status == CONVERGED)) & ledger.in_the_running()
+        measure = finished & ~ledger.precise & (ledger.height >= height - tie)
+        finish = ~ledger.polished & ((np.arange(len(ledger)) == best) | (finished & (not ledger.float32_suffices)))
+        if not (numbers := np.flatnonzero(measure | finish)).size:
+            return
+        ledger.polished[finish] = ledger.finalist[finish] = True
+        yield from _advance(ledger, Stage.FINISH, numbers, np.where(finish[numbers], FINISHING_STEPS, 1))
+        # Classes that are very tight beside the distances between them cannot be resolved in float32.
+        ledger.float32_suffices &= ledger.best() != best or abs(ledger.height[best] - height) < tie
 
 
 def _rehearsed(values: StartValues, budget: int) -> Generator[Request, Outcomes, tuple[Outcomes, np.ndarray]]:

@@ -13,9 +13,9 @@ from lcmjax.spec.initial import Solution, initial_values
 from lcmjax.spec.sample import Sample
 from lcmjax.spec.spec import Spec
 
-KINDS = ("random", "rows", "split", "init")
-RANDOM, ROWS, SPLIT, INIT = range(4)
-_SCOUT, _DEFAULT = 3, 4
+KINDS = ("random", "rows", "split", "init", "moved")
+RANDOM, ROWS, SPLIT, INIT, MOVED = range(5)
+_SCOUT, _DEFAULT, _MOVES = 3, 4, 5
 """The other random streams."""
 
 SCOUTS = 4
@@ -34,6 +34,10 @@ class Starts:
         self._seed, self._streams = seed, dict[int, np.random.Generator]()
         can_split = spec.classes > 1 and not spec.is_ordered and not any(cell.limit for cell in spec.cells)
         self.kinds = SPLIT + 1 if can_split else SPLIT
+
+    @property
+    def for_moves(self) -> np.random.Generator:
+        return self._stream(_MOVES)
 
     def kind(self, numbers: Int[np.ndarray, " start"]) -> Int[np.ndarray, " start"]:
         return numbers % self.kinds
@@ -72,10 +76,13 @@ class Starts:
             own[:] = prior.halve(own, twins) if prior.origins == 1 else new
         return self._spec.impose(values)
 
-    def _draw(self, spec: Spec, stream: int, count: int) -> StartValues:
+    def _stream(self, stream: int) -> np.random.Generator:
         if stream not in self._streams:
             self._streams[stream] = np.random.default_rng([self._seed, self._spec.classes, stream])
-        noise = self._streams[stream].random((count, len(spec.cells) + 1, spec.classes))
+        return self._streams[stream]
+
+    def _draw(self, spec: Spec, stream: int, count: int) -> StartValues:
+        noise = self._stream(stream).random((count, len(spec.cells) + 1, spec.classes))
         chosen, typical = self._pick_rows(noise[:, -1]), self._typical_rows
         values = [
             c.start(own, None if stream == RANDOM else c.centres(rows[:, chosen].swapaxes(0, 1), rows.take(typical, 1)))
