@@ -20,6 +20,8 @@ FEW_PEOPLE = 10
 """To which two are added for each dimension in which a class is free to flatten."""
 NARROW = 0.1
 """Under this share of the typical variance, a class of few people must earn its parameters."""
+SMALL_SHARE = 0.05
+"""In a small sample every class has few people, so only one under this share can be a chance cluster."""
 
 
 def find_collapse(
@@ -81,7 +83,8 @@ def is_pocket(
     widths: Float[np.ndarray, "item cls"], sizes: Float[np.ndarray, " cls"], gains: Float[np.ndarray, " cls"], n: float
 ) -> Bool[np.ndarray, " cls"]:
     """`widths` are variances over the typical ones, and `gains` are in the log-likelihood."""
-    return (sizes < FEW_PEOPLE + 2) & (widths.min(0) < NARROW) & (gains < price(len(widths), n))
+    is_few = sizes < min(FEW_PEOPLE + 2, SMALL_SHARE * n)
+    return is_few & (widths.min(0) < NARROW) & (gains < price(len(widths), n))
 
 
 def price(items: int, n: float) -> float:
