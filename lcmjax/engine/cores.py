@@ -32,7 +32,9 @@ class Cores:
         layout = self._layout
         lanes = layout.finishing_lanes if finishing else layout.lanes
         lanes = (layout.polishing_lanes or lanes) if objective.precise else lanes
-        places = min(256 if layout.is_crowded else 48, max(2, _MOST_WAITING_VALUES // objective.spec.table.group.size))
+        # Large jobs repay a return to the host, and one that waits for a busy thread may leave another idle.
+        waiting = 255 if layout.is_crowded else 47 if layout.pad_classes else lanes
+        places = 1 + min(waiting, max(1, _MOST_WAITING_VALUES // objective.spec.table.group.size))
         objective = objective.changed(data=self._data[0])
         return _Pool(self._workers, algorithm, objective, self._data, lanes, places).run
 
@@ -83,13 +85,7 @@ class _Pool:
     """Runs any number of starts through one compiled program, which begins to compile as soon as the pool is made."""
 
     def __init__(
-        self,
-        workers: Workers,
-        algorithm: Algorithm,
-        objective: Objective,
-        data: list[Data],
-        lanes: int,
-        places: int,
+        self, workers: Workers, algorithm: Algorithm, objective: Objective, data: list[Data], lanes: int, places: int
     ) -> None:
         self._workers, self._lanes, self._places = workers, lanes, places
         self._spans = np.array([(own.exact.first, own.exact.used) for own in data], np.int32)
@@ -120,10 +116,8 @@ class _Pool:
                 return
             datasets, steps = np.append(dataset, jobs.dataset[mine]), self._steps
             waiting = Places(*map(self._filled, jobs.fresh(mine, lanes.gauges.shape[1])))
-            began = time.perf_counter()
-            lanes, retired, counts = self._work(
-                objective, lanes, waiting, self._timetable(datasets, bool(queue), steps)
-            )
+            timetable, began = self._timetable(datasets, bool(queue), steps), time.perf_counter()
+            lanes, retired, counts = self._work(objective, lanes, waiting, timetable)
             taken, left = np.asarray(counts).tolist()
             if left < steps:
                 self._steps = int(np.clip((steps - left) * _SECONDS_PER_CALL / (time.perf_counter() - began), 2, 2**14))

@@ -1,4 +1,4 @@
-"""The compiled program: a fixed number of starts, each in a lane, advanced together by a few steps."""
+"""A fixed number of starts, each in a lane, advanced together by a few steps."""
 
 from collections.abc import Callable
 from functools import cache, partial

@@ -48,10 +48,8 @@ class Jobs(NamedTuple):
     def fresh(self, numbers: Int[np.ndarray, " job"], width: int) -> tuple[StartValues, Float[np.ndarray, "job gauge"]]:
         """The values and gauges with which these jobs enter a lane."""
         gauges = np.zeros((len(numbers), width))
-        for column, gauge in zip(
-            gauges.T[: BUDGET + 1], fresh_gauges(self.classes[numbers], self.budget[numbers]), strict=True
-        ):
-            column[:] = gauge
+        begun = fresh_gauges(self.classes[numbers], self.budget[numbers])
+        gauges[:, : BUDGET + 1] = np.column_stack(np.broadcast_arrays(*begun))
         gauges[:, JOB] = numbers
         return self.values[numbers], gauges
 

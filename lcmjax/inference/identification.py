@@ -32,14 +32,17 @@ def level_counts(spec: Spec) -> tuple[int, ...] | None:
     return tuple(len(levels) for family in items for levels in family.levels)
 
 
+def can_vanish(spec: Spec) -> Bool[np.ndarray, "cell 1"]:
+    """The probabilities, and the rates of counts. The rate of a user's own distribution has a term."""
+    return spec.table.is_probability | [[cell.kind == "rate" and cell.term is None] for cell in spec.cells]
+
+
 def on_boundary(estimate: Estimate) -> Bool[np.ndarray, "cell cls"]:
     """The estimated probabilities and rates that are 0, in that they account for under a thousandth of a person."""
     table = estimate.spec.table
-    # A rate that is not a count's, such as a user's own distribution may have, has a term.
-    is_count = [[cell.kind == "rate" and cell.term is None] for cell in estimate.spec.cells]
-    can_vanish = (table.is_probability | is_count) & table.present
     people = estimate.sample.n * np.where(table.is_share, 1, np.resize(estimate.proportions, table.group.shape[1]))
-    return can_vanish & np.isnan(table.fixed) & (estimate.values < np.minimum(1e-3 / (people + 1e-9), 1e-5))
+    is_free = table.present & np.isnan(table.fixed)
+    return can_vanish(estimate.spec) & is_free & (estimate.values < np.minimum(1e-3 / (people + 1e-9), 1e-5))
 
 
 def needs_information(estimate: Estimate) -> bool:

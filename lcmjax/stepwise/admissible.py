@@ -15,6 +15,7 @@ from lcmjax.errors import FitError
 from lcmjax.families.normal.continuous import Continuous
 from lcmjax.families.normal.factors import FactorModel
 from lcmjax.inference import separation
+from lcmjax.inference.identification import can_vanish
 from lcmjax.spec.constraints import Constraints
 from lcmjax.spec.estimate import Estimate
 from lcmjax.spec.names import entries
@@ -62,11 +63,6 @@ def names(spec: Spec, chosen: Entries) -> list[str]:
 
 def _listed(spec: Spec, chosen: Entries, values: Values) -> list[float]:
     return [values[*where] for _, *where in entries(spec.cells, spec.classes) if chosen[*where]]
-
-
-def can_vanish(spec: Spec) -> Bool[np.ndarray, "cell 1"]:
-    """The probabilities, and the rates of counts."""
-    return spec.table.is_probability | [[cell.kind == "rate" and cell.term is None] for cell in spec.cells]
 
 
 def _vanished(spec: Spec, values: Values, signed: bool) -> Entries:

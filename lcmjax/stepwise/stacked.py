@@ -20,11 +20,11 @@ from lcmjax.data.survey import SurveyColumns
 from lcmjax.engine import em, lanes
 from lcmjax.engine.objective import Data, Objective
 from lcmjax.engine.starts import Starts
+from lcmjax.inference.identification import can_vanish
 from lcmjax.inference.stacked import Errors, Solution, errors, for_each, invert_information
 from lcmjax.results.assignment import assignments, confusion
 from lcmjax.spec.estimate import Estimate
 from lcmjax.spec.spec import Spec
-from lcmjax.stepwise.admissible import can_vanish
 from lcmjax.stepwise.evidence import COLUMN
 from lcmjax.stepwise.methods import METHODS, error_table, evidence_table, is_corrected
 from lcmjax.stepwise.passes import judge_block, score_block
