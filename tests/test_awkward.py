@@ -28,6 +28,33 @@ def test_an_unusable_measurement_is_named(people, model, factor, message):
         model.fit(people.assign(y1=factor * people["y1"].abs()))
 
 
+def test_a_gross_outlier_is_named(people):
+    data = people.copy()
+    data.loc[data.index[7], "y1"] = 4321.5
+    with pytest.warns(lj.FitWarning, match=r"variance of column 'y1': row .* is 4321\.5"):
+        PROFILES.parameter_names(data)
+
+
+def stationary_with(covariates):
+    waves = {t: lj.LCA([item], 2) for t, item in enumerate("abcd", 1)}
+    return lj.LTA(waves, covariates=covariates, transitions="stationary")
+
+
+def test_stationary_transitions_refuse_a_covariate_that_changes_its_place():
+    with pytest.raises(ValueError, match="'x' is in every formula, at different places"):
+        stationary_with({2: "s2 + x", 3: "x + s3", 4: "s4 + x"})
+    assert "Covariates pair by position" in repr(stationary_with({2: "s2 + s1", 3: "s3 + s2", 4: "s4 + s3"}))
+
+
+def test_stationary_transitions_refuse_to_pair_numbers_with_words(survey):
+    rng = np.random.default_rng(0)
+    numbers = {f"s{t}": rng.normal(size=len(survey)) for t in (2, 3, 4)}
+    data = survey.assign(a=survey["b"], c=survey["b"], d=survey["b"], **numbers)
+    data = data.assign(**{f"f{t}": rng.choice(["low", "high"], len(survey)) for t in (2, 3, 4)})
+    with pytest.raises(lj.DataError, match="'s2' and 'f3' have the same place"):
+        stationary_with({2: "s2 + f2", 3: "f3 + s3", 4: "s4 + f4"}).fit(data)
+
+
 def test_one_row_is_too_few(survey):
     with pytest.raises(lj.DataError, match="Only one row"):
         CLASSES.fit(survey[:1])

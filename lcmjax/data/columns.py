@@ -12,7 +12,10 @@ from jaxtyping import Float
 from lcmjax.data import missing_codes
 from lcmjax.data.extras import optional
 from lcmjax.data.limits import MAX_MAGNITUDE, MAX_PEOPLE
-from lcmjax.errors import DataError
+from lcmjax.errors import DataError, warn
+
+_OUTLYING = 0.85
+"""The share of an item's variance that one value may account for without a warning."""
 
 
 def column_names(names: Iterable[Hashable] | str, argument: str = "items") -> tuple[Hashable, ...]:
@@ -180,7 +183,15 @@ def centre_and_scale(column: pd.Series, not_missing: Sequence[float]) -> tuple[f
         raise DataError(f"Column {column.name!r} has the single value {np.nanmin(values):g}. Drop it from the items.")
     if np.nanmax(values) - np.nanmin(values) < 1 / MAX_MAGNITUDE:
         raise DataError(f"Column {column.name!r} varies by less than {1 / MAX_MAGNITUDE:g}. Rescale it.")
-    return float(np.nanmean(values)), float(np.nanstd(values))
+    centre, scale = float(np.nanmean(values)), float(np.nanstd(values))
+    count, furthest = np.count_nonzero(~np.isnan(values)), np.nanmax(np.abs(values - centre))
+    if count >= 50 and (share := (furthest / scale) ** 2 / count) > _OUTLYING:
+        warn(
+            f"One value makes up {share:.0%} of the variance of column {column.name!r}: "
+            f"{first_offender(column, np.abs(values - centre) == furthest)}. It distorts every class, and the search "
+            "can miss a higher maximum in which that row is a class of its own. Correct it, or transform the column."
+        )
+    return centre, scale
 
 
 def frequencies(column: pd.Series) -> Float[np.ndarray, " row"]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -21,7 +22,14 @@ from lcmjax.families.categorical import Categorical
 from lcmjax.models.base import Model
 from lcmjax.models.mixture import Mixture, check_roles
 from lcmjax.models.parts import Grouping, bind_placed, bind_prior
-from lcmjax.models.waves import Wave, check_free_items, check_same_covariates, check_same_families, split_families
+from lcmjax.models.waves import (
+    Wave,
+    check_free_items,
+    check_same_covariates,
+    check_same_families,
+    check_same_kinds,
+    split_families,
+)
 from lcmjax.results.transition import TransitionFit
 from lcmjax.spec.constraints import Constraints
 from lcmjax.spec.sample import Roles
@@ -139,13 +147,12 @@ class LTA(Model[TransitionFit]):
             raise ValueError(
                 "prevalences='equal' needs transitions='independent'. Otherwise they follow from the transitions."
             )
-        pooled = self.waves[1:] if self.transitions == "stationary" else self.waves * (self.prevalences == "equal")
-        if self._uneven and (self.measurement == "invariant" or pooled):
+        if self._uneven and (self.measurement == "invariant" or self._pooled):
             raise ValueError(
                 "The waves have different numbers of classes, which needs measurement='free' and transitions or "
                 "prevalences that are free at each wave."
             )
-        check_same_covariates(pooled)
+        check_same_covariates(self._pooled)
         check_free_items(self.waves, self.free_items, self.measurement)
         if self.measurement == "invariant":
             check_same_families(self.waves)
@@ -162,6 +169,11 @@ class LTA(Model[TransitionFit]):
     @property
     def _labels(self) -> list[Hashable]:
         return [wave.label for wave in self.waves]
+
+    @property
+    def _pooled(self) -> tuple[Wave, ...]:
+        """The waves that share their transitions or prevalences."""
+        return self.waves[1:] if self.transitions == "stationary" else self.waves * (self.prevalences == "equal")
 
     @property
     def _uneven(self) -> bool:
@@ -242,6 +254,7 @@ class LTA(Model[TransitionFit]):
             where = Place("transition" if moves else "first", slots)
             context = Context((None,) if pooled else tuple(self.waves[slot].label for slot in slots), splitting)
             sources = [self._columns(self.waves[slot], self.waves[slot].covariates.columns) for slot in slots]
+            book.check(partial(check_same_kinds, sources=sources))
             components.append(bind_prior(wave.covariates, book, where, context, sources))
         return components if self._uneven or self.transitions == "stationary" else _joined(components)
 
@@ -290,6 +303,8 @@ class LTA(Model[TransitionFit]):
                 if wave.covariates == terms
             )
             lines.append(f"Class at {where} ~ {terms} (slopes {self.slopes.replace('_', ' ')})")
+        if len({wave.covariates for wave in self._pooled}) > 1:
+            lines.append("Covariates pair by position, and take the first such wave's names")
         return lines
 
 

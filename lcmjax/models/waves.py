@@ -5,9 +5,11 @@ from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from lcmjax.components.base import Family
 from lcmjax.data.formula import Terms
+from lcmjax.errors import DataError
 from lcmjax.models.mixture import Mixture
 
 
@@ -27,6 +29,30 @@ def check_free_items(waves: Sequence[Wave], free_items: Sequence[Hashable], meas
 def check_same_covariates(waves: Sequence[Wave]) -> None:
     if len({_shape(str(wave.covariates), wave.covariates.columns) for wave in waves}) > 1:
         raise ValueError("Waves with the same transitions or prevalences need matching covariates, in the same order.")
+    every = [wave.covariates.columns for wave in waves]
+    for column in every[0] if every else ():
+        if all(column in own for own in every) and len({own.index(column) for own in every}) > 1:
+            raise ValueError(
+                f"Waves with the same transitions or prevalences pair their covariates by position, but {column!r} is "
+                "in every formula, at different places. Put it at one place in all. If it really changes its role, as "
+                "a lagged value does, copy it to a column of another name."
+            )
+
+
+def check_same_kinds(rows: pd.DataFrame, sources: Sequence[Sequence[Hashable]]) -> None:
+    """`sources` are the covariates of waves that share their slopes."""
+    for columns in zip(*sources, strict=True):
+        numeric = [name for name in columns if rows[name].dtype.kind in "iuf"]
+        words = [name for name in columns if name not in numeric and _is_words(rows[name])]
+        if numeric and words:
+            raise DataError(
+                f"Columns {numeric[0]!r} and {words[0]!r} have the same place in their waves' formulas, so they would "
+                "share a slope, but only the first holds numbers. Give the covariates in the same order at every wave."
+            )
+
+
+def _is_words(column: pd.Series) -> bool:
+    return bool(pd.to_numeric(pd.Series(column.dropna().unique().tolist()), errors="coerce").isna().all())
 
 
 def check_same_families(waves: Sequence[Wave]) -> None:
