@@ -188,7 +188,7 @@ def centre_and_scale(column: pd.Series, not_missing: Sequence[float]) -> tuple[f
     if count >= 50 and (share := (furthest / scale) ** 2 / count) > _OUTLYING:
         warn(
             f"One value makes up {share:.0%} of the variance of column {column.name!r}: "
-            f"{first_offender(column, np.abs(values - centre) == furthest)}. It distorts every class, and the search "
+            f"{first_offender(column, np.abs(values - centre) == furthest)}. The estimates hinge on it, and a search "
             "can miss a higher maximum in which that row is a class of its own. Correct it, or transform the column."
         )
     return centre, scale
