@@ -108,6 +108,16 @@ def test_a_chance_cluster_is_reported_with_a_warning_if_there_is_nothing_else():
         model.fit(data, init=init, starts=0)
 
 
+@pytest.mark.filterwarnings("ignore::lcmjax.ConvergenceWarning")
+@pytest.mark.parametrize(("centre", "status"), [(0, "set aside"), (4, "converged")])
+def test_a_thin_class_of_more_people_must_earn_its_parameters_too(centre, status):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(625, len(ITEMS))), columns=ITEMS)
+    data.loc[600:, "w"] = centre + 0.02 * rng.normal(size=25)
+    init = {"share#2": 0.04, "mean[*]#*": 0, "var[*]#*": 1, "mean[w]#2": centre, "var[w]#2": 4e-4}
+    assert lj.LPA(ITEMS, 2, variances="free").fit(data, init=init, starts=24).starts["status"].iloc[0] == status
+
+
 def test_as_few_people_apart_from_the_rest_are_a_class():
     model, data, _ = with_six_more(3)
     fit = model.fit(data)

@@ -88,7 +88,8 @@ class Search:
                 yield from _continue(ledger, chosen)
             if self._hints.polish:
                 yield from _polish(ledger)
-            if ledger.replicated().sum() >= REPLICATIONS:
+            # Where few finalists agree, there are many maxima, and the highest may be rarer than one that has its five.
+            if ledger.replicated().sum() >= max(REPLICATIONS, finalists // 4):
                 break
         if self._settings.starts == "auto" and self._starts.kinds > SPLIT and moves.movable(self.spec):
             yield from self._explore()

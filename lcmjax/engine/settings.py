@@ -14,7 +14,7 @@ from lcmjax.spec.initial import Solution
 ROUND = 192
 MAX_STARTS = 5 * ROUND
 REPLICATIONS = 5
-"""An automatic search adds rounds of starts, up to `MAX_STARTS`, until this many reach the best log-likelihood."""
+"""An automatic search adds rounds of starts, up to `MAX_STARTS`. At least this many must reach the best."""
 MAX_PASSES = 16
 PASSES_IN_VAIN = 4
 """It then tries neighbours of the best, up to `MAX_PASSES` times, until this many passes in a row gain nothing."""

@@ -7,11 +7,14 @@ from jaxtyping import Float
 from lcmjax.spec.estimate import Estimate, sweep
 
 NAMES = ("AIC", "BIC", "aBIC", "CAIC", "AWE", "ICL")
+_ROWS = 4096
+"""At one time, so that the temporaries stay in the cache."""
 
 
 def uncertainty(posterior: Float[np.ndarray, "cls row"], weights: Float[np.ndarray, " row"]) -> float:
     """Minus the sum of t ln t over people and classes."""
-    return float(-(posterior * np.log(posterior + 1e-300)).sum(0) @ weights)
+    parts = (slice(first, first + _ROWS) for first in range(0, len(weights), _ROWS))
+    return -float(sum((posterior[:, own] * np.log(posterior[:, own] + 1e-300) @ weights[own]).sum() for own in parts))
 
 
 def classification_entropy(estimate: Estimate) -> float:

@@ -143,8 +143,11 @@ class Predictions(Fitted):
 
     def _entropy(self, slot: int) -> float:
         def relative() -> float:
-            weights = self._seen_weights(slot)
-            uncertainty = criteria.uncertainty(self._estimate.posteriors[slot], weights)
+            estimate, weights = self._estimate, self._seen_weights(slot)
+            if estimate.spec.is_single:
+                uncertainty = criteria.classification_entropy(estimate)
+            else:
+                uncertainty = criteria.uncertainty(estimate.posteriors[slot], weights)
             return criteria.relative_entropy(uncertainty, weights.sum(), self._slot_classes()[slot])
 
         return self._estimate.keep(("entropy", slot), relative)

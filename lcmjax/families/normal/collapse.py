@@ -83,8 +83,8 @@ def is_pocket(
     widths: Float[np.ndarray, "item cls"], sizes: Float[np.ndarray, " cls"], gains: Float[np.ndarray, " cls"], n: float
 ) -> Bool[np.ndarray, " cls"]:
     """`widths` are variances over the typical ones, and `gains` are in the log-likelihood."""
-    is_few = sizes < min(FEW_PEOPLE + 2, SMALL_SHARE * n)
-    return is_few & (widths.min(0) < NARROW) & (gains < price(len(widths), n))
+    is_narrow = widths.min(0) < np.where(sizes < FEW_PEOPLE + 2, NARROW, THIN)
+    return is_narrow & (sizes < SMALL_SHARE * n) & (gains < price(len(widths), n))
 
 
 def price(items: int, n: float) -> float:
