@@ -88,7 +88,7 @@ class Model(abc.ABC, Generic[Result]):
             A row for each person. Missing items are handled by full-information maximum likelihood. Rows with no item,
             or without a covariate, are left out and counted.
         starts
-            The exact number of starts. "auto" runs 192, and more (up to 960) until five reach the best log-likelihood.
+            The exact number of starts. "auto" runs 192, and more (up to 960) until 12 reach the best log-likelihood.
             With free variances and no covariances, it then tries neighbours of the best.
         seed
             The same seed gives the same fit.
