@@ -30,8 +30,7 @@ class Cores:
 
     def pool(self, algorithm: Algorithm, objective: Objective, finishing: bool) -> Run:
         layout = self._layout
-        lanes = layout.finishing_lanes if finishing else layout.lanes
-        lanes = (layout.polishing_lanes or lanes) if objective.precise else lanes
+        lanes = layout.lanes_for(finishing, bool(objective.precise))
         # Large jobs repay a return to the host, and one that waits for a busy thread may leave another idle.
         waiting = 255 if layout.is_crowded else 47 if layout.pad_classes else lanes
         places = 1 + min(waiting, max(1, _MOST_WAITING_VALUES // objective.spec.table.group.size))

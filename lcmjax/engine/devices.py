@@ -134,6 +134,9 @@ class Layout(NamedTuple):
         block, lanes = max(sample.block or 0 for sample in samples) or even, 4 if starts <= 32 else 8
         return self._replace(block=block, lanes=lanes, finishing_lanes=lanes, is_crowded=True)
 
+    def lanes_for(self, finishing: bool, precise: bool) -> int:
+        return (precise and self.polishing_lanes) or (self.finishing_lanes if finishing else self.lanes)
+
     @property
     def derivative_block(self) -> int:
         """Rows in a call that takes derivatives. It repeats the work on the parameters, so it takes more of them."""

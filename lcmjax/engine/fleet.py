@@ -75,7 +75,7 @@ class Fleet:
     def _drain(self, program: Program, objective: Objective, finishing: bool, jobs: Jobs, outcomes: Outcomes) -> None:
         batch, layout, place = self._batch, self._layout, partial(_place, self._mesh)
         crews = batch.crews * self._mesh.shape["starts"]
-        count = min(batch.lanes, layout.finishing_lanes) if finishing else batch.lanes
+        count = min(batch.lanes, layout.lanes_for(finishing, bool(objective.precise)))
         idle = idle_lanes(program.algorithm, objective, crews * count)
         lanes = jax.tree.map(lambda array: array.reshape(crews, count, *array.shape[1:]), idle)
         lanes = lanes._replace(memory=place(BY_CREW, lanes.memory))
