@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from jaxtyping import Float
 
+from lcmjax.arrays import remembered
 from lcmjax.components.base import Cell, Values
 from lcmjax.spec.estimate import Estimate
 from lcmjax.spec.permutation import permutation
@@ -69,6 +70,7 @@ def closest(profile: np.ndarray, target: np.ndarray, scale: np.ndarray) -> list[
     return [*matched, *(k for k in range(profile.shape[1]) if k not in matched)]
 
 
+@remembered
 def free_variables(spec: Spec) -> list[tuple[Hashable, Hashable]]:
     """The wave and known group of each class variable whose classes can be renumbered on their own.
 

@@ -68,6 +68,7 @@ class Spec(Module):
         return self.table.group.shape[1]
 
     @property
+    @remembered
     def measured_classes(self) -> int:
         """The most classes that any items measure. Only group classes can make the values wider."""
         return max(family.place.limit or self.classes for family in self.families)
@@ -108,10 +109,12 @@ class Spec(Module):
         return place.limit or self.classes if place.role == "group" else None
 
     @property
+    @remembered
     def priors(self) -> tuple[Prior, ...]:
         return tuple(component for component in self.components if isinstance(component, Prior))
 
     @property
+    @remembered
     def families(self) -> tuple[Measurement, ...]:
         return cast(tuple[Measurement, ...], self.components[len(self.priors) :])
 
@@ -149,7 +152,7 @@ class Spec(Module):
         """
         table, values = self.table, self.rebase(values, 0)
         imposed = table.impose(values)
-        if not any(cell.kind == "slope" for cell in self.cells):
+        if not self._has_slopes():
             return imposed
         rows = np.flatnonzero([cell.kind in ("intercept", "slope", "mean") for cell in self.cells])
         metric = self.metric(rows)[rows]
@@ -160,6 +163,10 @@ class Spec(Module):
             remedy = np.linalg.pinv(metric[:, own] / size) @ metric / size[:, None]
             imposed[..., rows[own], k] += (values - imposed)[..., rows, k] @ remedy.T
         return table.impose(self.rebase(imposed, 0))
+
+    @remembered
+    def _has_slopes(self) -> bool:
+        return any(cell.kind == "slope" for cell in self.cells)
 
     def prior_terms(self, values: Values, rows: Sequence[Rows]) -> list[Term]:
         """The log chances of the classes, in NumPy. `rows` begin with those of the priors."""
