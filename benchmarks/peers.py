@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+CORES = os.process_cpu_count()
 
 
 class Timing(NamedTuple):

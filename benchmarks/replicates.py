@@ -20,7 +20,7 @@ def run(replicate, description):
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--replicates", type=int, default=2000)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--processes", type=int, default=min(os.cpu_count() or 1, 4))
+    parser.add_argument("--processes", type=int, default=min(os.process_cpu_count() or 1, 4))
     arguments, began = parser.parse_args(), time.perf_counter()
     context = multiprocessing.get_context("spawn")
     numbers = context.SimpleQueue()

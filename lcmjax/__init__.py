@@ -1,8 +1,5 @@
 """Mixture models on JAX. The names here are the public interface; every module is private."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
-
 from lcmjax import datasets
 from lcmjax.data.read import read_data
 from lcmjax.engine.devices import Devices
@@ -22,19 +19,17 @@ from lcmjax.models.transition import LTA
 from lcmjax.models.two_level import TwoLevel
 from lcmjax.results.comparison import blrt, compare, plot_profiles, vlmr
 from lcmjax.results.fit import Fit
-
-if TYPE_CHECKING:
-    from lcmjax.data.recode import dichotomize
-    from lcmjax.description import describe
-    from lcmjax.engine.cache import enable_cache
-    from lcmjax.enumeration.invariance import invariance
-    from lcmjax.estimator import MixtureEstimator as MixtureEstimator
-    from lcmjax.loading import load
-    from lcmjax.report.export import export
-    from lcmjax.stepwise.run import three_step, two_step
-    from lcmjax.studies.analysis import Analysis
-    from lcmjax.studies.population import Population
-    from lcmjax.studies.study import Study
+lazy from lcmjax.data.recode import dichotomize
+lazy from lcmjax.description import describe
+lazy from lcmjax.engine.cache import enable_cache
+lazy from lcmjax.enumeration.invariance import invariance
+lazy from lcmjax.estimator import MixtureEstimator as MixtureEstimator
+lazy from lcmjax.loading import load
+lazy from lcmjax.report.export import export
+lazy from lcmjax.stepwise.run import three_step, two_step
+lazy from lcmjax.studies.analysis import Analysis
+lazy from lcmjax.studies.population import Population
+lazy from lcmjax.studies.study import Study
 
 __version__ = "0.1.0"
 
@@ -79,28 +74,6 @@ __all__ = [
 ]
 
 
-_ON_FIRST_USE = {
-    "Analysis": "lcmjax.studies.analysis",
-    "MixtureEstimator": "lcmjax.estimator",
-    "Population": "lcmjax.studies.population",
-    "Study": "lcmjax.studies.study",
-    "describe": "lcmjax.description",
-    "dichotomize": "lcmjax.data.recode",
-    "enable_cache": "lcmjax.engine.cache",
-    "export": "lcmjax.report.export",
-    "invariance": "lcmjax.enumeration.invariance",
-    "load": "lcmjax.loading",
-    "three_step": "lcmjax.stepwise.run",
-    "two_step": "lcmjax.stepwise.run",
-}
-"""A first fit does not wait for these. `MixtureEstimator` also needs scikit-learn, which is optional."""
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _ON_FIRST_USE:
-        raise AttributeError(f"module 'lcmjax' has no attribute {name!r}")
-    return getattr(import_module(_ON_FIRST_USE[name]), name)
-
-
 def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+    """Without `MixtureEstimator`, which `help` would import, and which needs the optional scikit-learn."""
+    return [*__all__, "__version__"]

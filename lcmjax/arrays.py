@@ -3,28 +3,28 @@
 import weakref
 from collections.abc import Callable
 from functools import cache, wraps
-from typing import Any, Self, TypeAlias, TypeVar, cast
+from typing import Any, Self, cast
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import DTypeLike
 
-AnyArray: TypeAlias = Any
+type AnyArray = Any
 """A NumPy or a JAX array."""
 
-State = TypeVar("State")
-Function = TypeVar("Function", bound=Callable[..., Any])
 
-# XLA stops at 256-bit vectors unless asked, which leaves a tenth of the speed of an AVX-512 core unused.
-CPU_OPTIONS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512, "xla_cpu_multi_thread_eigen": False}
-if jax.__version_info__ < (0, 11):  # Its library is slower than its own code at reducing over a few classes.
-    CPU_OPTIONS["xla_cpu_experimental_ynn_fusion_type"] = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
+CPU_OPTIONS: dict[str, Any] = {
+    # XLA stops at 256-bit vectors unless asked, which leaves a tenth of the speed of an AVX-512 core unused.
+    "xla_cpu_prefer_vector_width": 512,
+    "xla_cpu_multi_thread_eigen": False,
+    # Only products go to its library, which is slower than its own code at reducing over a few classes.
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
+}
 
 QUICK_TO_COMPILE = CPU_OPTIONS | {"xla_llvm_disable_expensive_passes": True}
 """Compiler options for programs of many small operations, which take longer to compile than to run."""
-if jax.__version_info__ < (0, 11):
-    QUICK_TO_COMPILE["xla_cpu_use_fusion_emitters"] = False
 
 
 class Module(eqx.Module):
@@ -39,7 +39,7 @@ class Module(eqx.Module):
         return new
 
 
-def remembered(function: Function) -> Function:
+def remembered[Function: Callable[..., Any]](function: Function) -> Function:
     """Keeps its results for as long as its first argument lives. A `Module` has no room for them, and no hash."""
     results: dict[int, dict[tuple, Any]] = {}
 
@@ -77,11 +77,11 @@ def take(array: AnyArray, index: AnyArray, axis: int = 0) -> AnyArray:
     return namespace(array).take(array, index, axis=axis, mode="clip")
 
 
-def cast_all(arrays: State, dtype: type) -> State:
+def cast_all[State](arrays: State, dtype: DTypeLike) -> State:
     return jax.tree.map(lambda array: array.astype(dtype), arrays)
 
 
-def while_loop(condition: Callable[[State], AnyArray], body: Callable[[State], State], state: State) -> State:
+def while_loop[State](condition: Callable[[State], AnyArray], body: Callable[[State], State], state: State) -> State:
     """`jax.lax.while_loop`, run in Python if the state's first array is NumPy's."""
     if namespace(jax.tree.leaves(state)[0]) is not np:
         return jax.lax.while_loop(condition, body, state)

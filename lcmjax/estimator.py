@@ -6,6 +6,8 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
+lazy from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, DensityMixin, TransformerMixin
+lazy from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from lcmjax.data.columns import as_frame
 from lcmjax.data.extras import optional
@@ -16,9 +18,6 @@ from lcmjax.results.predictions import modal
 from lcmjax.spec.estimate import sweep
 
 optional("sklearn", "MixtureEstimator", extra="sklearn")
-
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, DensityMixin, TransformerMixin  # noqa: E402
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data  # noqa: E402
 
 
 class MixtureEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityMixin, BaseEstimator):

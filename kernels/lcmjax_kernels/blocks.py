@@ -3,14 +3,12 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PyTree, Shaped
-
-Sums = TypeVar("Sums")
 
 
 class Blocks(NamedTuple):
@@ -57,7 +55,7 @@ def make_blocks(tables: Sequence[Table], size: int, fewest: int = 16) -> list[Bl
     return [Blocks(arrays, weights, end, first) for first, end in spans]
 
 
-def sum_blocks(function: Callable[[Any, Array], Sums], blocks: Blocks) -> Sums:
+def sum_blocks[Sums](function: Callable[[Any, Array], Sums], blocks: Blocks) -> Sums:
     """Sum `function(arrays, weights)` over the blocks, in float64 whatever precision the function works in."""
     function = jax.jit(function)  # Traced once, for both the shapes and the loop.
 

@@ -86,7 +86,7 @@ def _launch(
         grid=grid,
         grid_names=("part", "team", "band"),
         compiler_params=plgpu.CompilerParams(lowering_semantics=plgpu.LoweringSemantics.Lane),
-        interpret=_interpreter() if interpret else None,
+        interpret=plgpu.InterpretGPUParams() if interpret else None,
     )
     pieces = _split(w, _PIECES)
     with jax.enable_x64(False):
@@ -160,7 +160,8 @@ def _scratch(pieces: int, depth: int, columns: int) -> list[Any]:
     """Shared memory for the coefficients, the features of each product, the weights and the posteriors."""
 
     def tiled(*shape: int, dtype: Any = jnp.bfloat16) -> Any:
-        layout = plgpu.TilingTransform((8, _LANES)), plgpu.SwizzleTransform(_LANES * np.dtype(dtype).itemsize)
+        swizzle = _LANES * np.dtype(dtype).itemsize
+        layout = plgpu.TilingTransform((8, _LANES)), plgpu.SwizzleTransform(swizzle)  # type: ignore[abstract]
         return plgpu.SMEM(shape, dtype, transforms=layout)
 
     return [
@@ -188,9 +189,3 @@ def _pieces_of(dtype: np.dtype) -> int:
 
 def _round_up(count: int, size: int) -> int:
     return -(-count // size) * size
-
-
-def _interpreter() -> Any:
-    from jax._src.pallas.mosaic_gpu.interpret.params import InterpretGPUParams  # Private in JAX 0.10.
-
-    return InterpretGPUParams()

@@ -13,6 +13,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
+lazy from scipy import sparse
+lazy from scipy.linalg import cholesky, lapack
 
 
 class Solved(NamedTuple):
@@ -84,16 +86,12 @@ def sparse_if_faster(matrix: Float[np.ndarray, "row column"]) -> Any:
     """The same matrix, for products with dense ones."""
     if matrix.size < 100_000 or np.count_nonzero(nonzero := matrix != 0) > 0.01 * matrix.size:
         return matrix
-    from scipy import sparse
-
     rows, columns = np.divmod(np.flatnonzero(nonzero), matrix.shape[1])
     return sparse.csr_array((matrix[rows, columns], (rows, columns)), matrix.shape)
 
 
 def gram_root(matrix: Float[np.ndarray, "n n"]) -> Float[np.ndarray, "n rank"]:
     """R such that R R' is this positive semidefinite matrix, by Cholesky's method with pivots."""
-    from scipy.linalg import lapack
-
     triangle, pivots, rank, _ = lapack.dpstrf(matrix.T, lower=True)
     return np.tril(triangle[:, :rank])[np.argsort(pivots)]
 
@@ -102,8 +100,6 @@ def invert_definite(matrix: Float[np.ndarray, "n n"]) -> Float[np.ndarray, "n n"
     """Of one positive definite matrix. A large one repays the import of a method with a third of the work."""
     if len(matrix) < 300:
         return np.linalg.inv(matrix)
-    from scipy.linalg import cholesky, lapack
-
     lower = lapack.dpotri(cholesky(matrix.T, lower=True), lower=True, overwrite_c=True)[0]
     return lower.T + np.tril(lower, -1)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+lazy from matplotlib import pyplot
 
 import lcmjax as lj
 from lcmjax.data.atomic import target_of
@@ -70,8 +71,6 @@ def write_reports(paths: Iterable[Path], title: str, parts: Mapping[str, Any]) -
 
 
 def _write_page(path: Path, title: str, parts: Mapping[str, Any]) -> None:
-    from matplotlib import pyplot
-
     pyplot.switch_backend("agg")
     try:
         lj.export({name: part() if callable(part) else part for name, part in parts.items()}, path, title=title)

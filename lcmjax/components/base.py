@@ -7,7 +7,7 @@ for each class. A component owns some consecutive rows and sees only those.
 import abc
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Literal, NamedTuple, Self, TypeAlias
+from typing import ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -17,18 +17,18 @@ from lcmjax.arrays import AnyArray, Module
 from lcmjax.data.codebook import Codebook
 from lcmjax_kernels import product
 
-Values: TypeAlias = Float[AnyArray, "cell cls"]
-Coefficients: TypeAlias = Float[AnyArray, "coefficient cls"]
-Features: TypeAlias = Shaped[AnyArray, "feature row"]
-ByClass: TypeAlias = Float[AnyArray, "cls row"]
-Rows: TypeAlias = Shaped[np.ndarray, "column row"]
-StartValues: TypeAlias = Float[np.ndarray, "start cell cls"]
-Centres: TypeAlias = Shaped[np.ndarray, "start column cls"] | None
-Curvature: TypeAlias = Float[AnyArray, "block size size"]
+type Values = Float[AnyArray, "cell cls"]
+type Coefficients = Float[AnyArray, "coefficient cls"]
+type Features = Shaped[AnyArray, "feature row"]
+type ByClass = Float[AnyArray, "cls row"]
+type Rows = Shaped[np.ndarray, "column row"]
+type StartValues = Float[np.ndarray, "start cell cls"]
+type Centres = Shaped[np.ndarray, "start column cls"] | None
+type Curvature = Float[AnyArray, "block size size"]
 """The diagonal blocks of a matrix whose rows and columns run through the entries in the order of `to_blocks`."""
 
-Domain: TypeAlias = Literal["real", "positive", "probability", "share"]
-Identifies: TypeAlias = Literal["classes", "itself", "nothing"]
+type Domain = Literal["real", "positive", "probability", "share"]
+type Identifies = Literal["classes", "itself", "nothing"]
 
 
 @dataclass(frozen=True)
@@ -271,7 +271,7 @@ class Family(abc.ABC):
     def bind(self, book: Codebook) -> list[Measurement]:
         """Check the columns, and learn their levels or scales from the rows that the fit uses."""
 
-    def only(self, items: Sequence[Hashable]) -> "Family":
+    def only(self, items: Sequence[Hashable]) -> Family:
         """The family of some of its items, if they are independent of the others within a class."""
         raise ValueError(
             f"free_items cannot split items that are modelled jointly ({self}). Use measurement='free', and equate "

@@ -43,7 +43,7 @@ def table(
             return None
         body = content[sum(len(line) + 1 for line in lines[: first - 1]) :].rstrip("\n").encode()
         data = _parsed(body, separator, decimal or ("," if separator == ";" else "."), head.columns, as_text)
-    except (ValueError, OverflowError, csv.Error):
+    except ValueError, OverflowError, csv.Error:
         return None
     return None if data is None else data.set_axis(head.columns, axis=1).set_axis(data.index + first)
 

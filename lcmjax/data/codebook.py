@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,6 @@ from lcmjax.data.formula import Design
 from lcmjax.data.layout import Stack
 from lcmjax.data.levels import find_levels
 
-Fact = TypeVar("Fact")
 _MOST_PEOPLE = 2_000_000
 
 
@@ -30,12 +29,12 @@ class Codebook:
     template: dict[tuple, Any] | None = None
     """The scales that the replicates of a study share, so that their starts can run side by side."""
 
-    def learn(self, key: tuple, find: Callable[[pd.DataFrame], Fact]) -> Fact:
+    def learn[Fact](self, key: tuple, find: Callable[[pd.DataFrame], Fact]) -> Fact:
         if self.rows is not None:
             self.facts[self.scope, *key] = find(self.rows)
         return self.facts[self.scope, *key]
 
-    def learn_scale(self, key: tuple, find: Callable[[pd.DataFrame], Fact]) -> Fact:
+    def learn_scale[Fact](self, key: tuple, find: Callable[[pd.DataFrame], Fact]) -> Fact:
         """A fact that affects only the starts and the rounding, for which another replicate's will do."""
         if self.template is None:
             return self.learn(key, find)

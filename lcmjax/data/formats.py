@@ -41,7 +41,7 @@ def _reading(path: Path) -> Iterator[None]:
     """The libraries share no exception for a damaged file."""
     try:
         yield
-    except (OSError, MemoryError):
+    except OSError, MemoryError:
         raise
     except Exception as error:
         raise DataError(

@@ -11,6 +11,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
+lazy from formulaic import Formula, ModelSpec, errors
+lazy from formulaic.parser.types import Factor, Term
 
 from lcmjax.data import levels, limits
 from lcmjax.data.columns import column_names, first_offender, measurements, numbers, show
@@ -21,13 +23,11 @@ _FILTERS = threading.Lock()
 
 
 def _parse(text: str) -> Any:
-    import formulaic
-
     if odd := re.search(r"`(1|\.)`|``", text):
         raise ValueError(f"A formula cannot name the column {odd[0]}. Rename it, or give the predictors as a list.")
     try:
-        return formulaic.Formula(text)
-    except (formulaic.errors.FormulaicError, SyntaxError) as error:
+        return Formula(text)
+    except (errors.FormulaicError, SyntaxError) as error:
         reason = str(error).splitlines()[0]
         raise ValueError(
             f"Cannot read the formula {text!r}: {reason} Put unusual column names in `backticks`."
@@ -53,8 +53,6 @@ def factors_of(term: Any) -> list[tuple[Any, str]]:
 
 
 def build_term(factors: Iterable[tuple[Any, str]]) -> Any:
-    from formulaic.parser.types import Factor, Term
-
     return Term([Factor(_Listed.of(what) if how == "lookup" else what, eval_method=how) for what, how in factors])
 
 
@@ -153,9 +151,6 @@ class Design:
         )
 
     def _evaluate(self, data: pd.DataFrame) -> Any:
-        from formulaic import Formula, ModelSpec, errors
-        from formulaic.parser.types import Factor
-
         model_spec = ModelSpec(
             Formula([*_parse("1"), *self.terms.terms]),
             output="numpy",
@@ -233,4 +228,4 @@ def check_independent(matrix: Float[np.ndarray, "term row"], names: Sequence[Has
     for last in np.flatnonzero(np.abs(np.diag(triangle)) < 1e-6)[:1]:
         weights = np.linalg.solve(triangle[:last, :last], triangle[:last, last])
         others = [name for name, weight in zip(names, weights, strict=False) if abs(weight) > 1e-4]
-        raise DataError(f"The {what} {names[last]!r} is collinear with {show(others, 12)}. Drop one of them.")
+        raise DataError(f"The {what} {names[int(last)]!r} is collinear with {show(others, 12)}. Drop one of them.")

@@ -82,7 +82,7 @@ def encode_levels(column: pd.Series, levels: pd.Index) -> Int[np.ndarray, " row"
 def _as_numbers(found: list[Hashable]) -> np.ndarray | None:
     try:
         return np.array(found, float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None
 
 

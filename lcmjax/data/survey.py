@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
+lazy from scipy import sparse
 
 from lcmjax.data.columns import first_offender, numbers, show
 from lcmjax.data.missing_codes import among_measurements
@@ -95,8 +96,6 @@ class Survey:
         squares = self.frequencies * self.weights**2
         if self.cluster is None and self.columns.strata is None:
             return Meat(np.bincount(pattern, squares), None, np.empty(0))
-        from scipy import sparse
-
         stratum, counts = self.units()
         sizes = np.bincount(stratum, counts)
         inflation, by_stratum = sizes / (sizes - 1), sparse.csc_array((self.totals, (self.stratum, pattern)))

@@ -53,7 +53,7 @@ class Batch(NamedTuple):
     """With more than one, the rows are streamed from the host at every step."""
 
     @classmethod
-    def plan(cls, demand: Demand, layout: Layout, memory: float, one_crew: bool) -> "Batch":
+    def plan(cls, demand: Demand, layout: Layout, memory: float, one_crew: bool) -> Batch:
         """The largest batch that is of any use and fits in `memory` bytes."""
         lanes, block = min(layout.lanes, max(16, power_of_two(demand.starts))), layout.block
         # A large block must be one of several, since the last is mostly filler.
@@ -86,7 +86,7 @@ class Batch(NamedTuple):
         each = self.lanes * (self.block * self.demand.lane_row_bytes + self.demand.lane_bytes)
         return self.crews * (each + 8 * self.block * self.demand.row_bytes)  # A byte of features becomes a float64.
 
-    def smaller(self) -> "Batch | None":
+    def smaller(self) -> Batch | None:
         """The next batch down. Streaming is slow, so it waits until the data take most of the memory."""
         if self.crews > 1:
             return self._replace(crews=self.crews // 2)

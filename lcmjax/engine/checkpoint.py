@@ -54,7 +54,7 @@ class Checkpoint:
         try:
             with (self._folder / f"{key}.npz").open("rb") as file:
                 return dict(np.load(file, allow_pickle=False))
-        except (zipfile.BadZipFile, OSError, ValueError, EOFError):
+        except zipfile.BadZipFile, OSError, ValueError, EOFError:
             return None
 
     def write(self, key: str, arrays: Mapping[str, Any]) -> None:

@@ -1,6 +1,5 @@
 """Chooses the devices, and the sizes of lanes, blocks and class padding that suit it."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
@@ -70,7 +69,7 @@ def find_device(device: Any) -> Any:
             return local[0]
         raise ValueError("None of the devices belongs to this process. Include one of jax.local_devices().")
     if device is None:
-        chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
+        chosen = jax.config.jax_default_device
         return chosen if isinstance(chosen, jax.Device) else jax.local_devices(backend=chosen)[0]
     if device not in ("cpu", "gpu"):
         raise ValueError(f"device must be 'cpu', 'gpu', a jax.Device or lj.Devices(...), not {device!r}.")
@@ -86,10 +85,6 @@ def find_device(device: Any) -> Any:
 def needs_fleet(device: Any) -> bool:
     """Whether `device=` asks for anything but the cores of one CPU."""
     return isinstance(device, Devices) or find_device(device).platform != "cpu"
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Layout(NamedTuple):
@@ -108,7 +103,7 @@ class Layout(NamedTuple):
     is_crowded: bool = False
 
     @classmethod
-    def choose(cls, platform: str, rows: int, features: int, block: int | None = None) -> "Layout":
+    def choose(cls, platform: str, rows: int, features: int, block: int | None = None) -> Layout:
         """`block` is the size that the rows are already packed for, if any."""
         if block:
             return cls.choose(platform, rows, features)._replace(block=block)
@@ -125,7 +120,7 @@ class Layout(NamedTuple):
             return cls(block, lanes, 1 if rows > MANY_ROWS else lanes, False, max(1, min(4, 10**7 // cost)))
         return cls(320, 8, 8, True)
 
-    def for_crowd(self, samples: Sequence[Sample], starts: int) -> "Layout":
+    def for_crowd(self, samples: Sequence[Sample], starts: int) -> Layout:
         """On a CPU, for many small datasets such as bootstrap draws or replicates, each with `starts` at one time."""
         rows = max(len(sample.weights) for sample in samples)
         if len(samples) == 1 or not self.pad_classes or rows > 5000:

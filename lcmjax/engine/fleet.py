@@ -26,6 +26,7 @@ from lcmjax.spec.sample import Sample
 from lcmjax.spec.spec import Spec
 from lcmjax.structures.base import Single
 from lcmjax_kernels import make_blocks
+lazy from lcmjax_kernels.fused import can_fuse
 
 
 class Fleet:
@@ -174,8 +175,6 @@ def _least_memory(mesh: Mesh) -> float:
 
 
 def _check_fusable(spec: Spec, sample: Sample, settings: Settings, devices: Sequence[Any]) -> None:
-    from lcmjax_kernels.fused import can_fuse
-
     def refuse(reason: str) -> None:
         raise ValueError(f"The fused kernel {reason}. Use fused=False.")
 

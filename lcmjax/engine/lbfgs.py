@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
+lazy import optax
 
 from lcmjax.components.base import Values
 from lcmjax.engine.lanes import CONVERGED, FAILED, RUNNING, Point
@@ -31,8 +32,6 @@ class Memory(NamedTuple):
 
 
 def _optimizer() -> Any:
-    import optax
-
     return optax.scale_by_lbfgs(memory_size=20)
 
 

@@ -74,9 +74,9 @@ class Ledger:
     def best(self) -> int | None:
         """The highest sound start or, failing that, the highest improper one."""
         while (candidates := np.flatnonzero(self.in_the_running())).size:
-            number = candidates[np.lexsort((-self.height[candidates], self._grade[candidates]))[0]]
+            number = int(candidates[np.lexsort((-self.height[candidates], self._grade[candidates]))[0]])
             if self._examined[number]:
-                return int(number)
+                return number
             self._examine(number)
         return None
 
@@ -84,7 +84,7 @@ class Ledger:
         best = self.best()
         return -np.inf if best is None else self.loglik[best]
 
-    def is_beaten_by(self, other: "Ledger", margin: float = 1) -> bool:
+    def is_beaten_by(self, other: Ledger, margin: float = 1) -> bool:
         """Whether the other's best is sound, and passes every sound start here by `margin` times a tie."""
         own, rival = self.best(), other.best()
         if rival is None or other._grade[rival] != _SOUND:

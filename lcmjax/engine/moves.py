@@ -175,6 +175,6 @@ def _distinct(
     for other in tried.T:
         left = unlike(other)
     while len(left) and len(kept) < count:
-        kept.append(left[0])
+        kept.append(int(left[0]))
         left = unlike(position[:, left[0]])
     return np.array(kept, int)

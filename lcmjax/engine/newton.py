@@ -53,7 +53,7 @@ class Newton(Module):
         size = int(index.max()) + 1
         cells = np.diff(spec.bounds) // [component.runs for component in spec.components]
         limits.CURVATURES.check(max(size**2, int(cells[list(members)].max()) ** 2 * spec.classes))
-        return cls(members, size, np.where(index < 0, size, index), eliminated)  # type: ignore[arg-type]
+        return cls(members, size, np.where(index < 0, size, index), eliminated)
 
     def step(
         self, spec: Spec, expected: Expectation, values: Values, active: Bool[Array, " cls"], damping: Array

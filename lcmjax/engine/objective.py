@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, PyTree
 
 from lcmjax.arrays import AnyArray, Module, cast_all
@@ -79,7 +80,7 @@ class Objective(Module):
         in_float64, in_float32 = (partial(self._sum, dtype, terms, active) for dtype in (jnp.float64, jnp.float32))
         return in_float64() if precise or self.precise is True else jax.lax.cond(self.precise, in_float64, in_float32)
 
-    def _sum(self, dtype: type, exact: list[Any], active: Bool[Array, " cls"]) -> tuple:
+    def _sum(self, dtype: DTypeLike, exact: list[Any], active: Bool[Array, " cls"]) -> tuple:
         rounded = cast_all(exact, dtype)
         loglik, log_prior, stats, curvatures = self._sum_blocks(dtype, rounded, active)
         if dtype == jnp.float32:
@@ -87,7 +88,7 @@ class Objective(Module):
             loglik += sum(jax.tree.leaves(jax.tree.map(lambda g, a, b: (g * (a - b)).sum(), stats, exact, rounded)))
         return loglik, log_prior, stats, curvatures
 
-    def _sum_blocks(self, dtype: type, rounded: list[Any], active: Bool[Array, " cls"]) -> tuple:
+    def _sum_blocks(self, dtype: DTypeLike, rounded: list[Any], active: Bool[Array, " cls"]) -> tuple:
         spec = self.spec
 
         def one_block(features: list[Any], weights: Float[Array, " row"]) -> tuple:

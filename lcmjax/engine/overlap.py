@@ -16,7 +16,7 @@ _AT_ONCE = 3
 _thread = threading.local()
 
 
-def overlapped(work: Callable[[Any], Any], items: Iterable[Any]) -> Generator[Any, None, None]:
+def overlapped(work: Callable[[Any], Any], items: Iterable[Any]) -> Generator[Any]:
     """The results in order. `items` is read in this thread."""
     turn, stop, running = threading.Lock(), threading.Event(), deque[Future]()
     executor = ThreadPoolExecutor(_AT_ONCE, "lcmjax")

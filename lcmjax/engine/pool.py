@@ -1,5 +1,6 @@
 """What every lane pool has: jobs, their outcomes, and the threads that work on them."""
 
+import os
 import threading
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -12,7 +13,6 @@ import numpy as np
 from jaxtyping import Float, Int, PyTree
 
 from lcmjax.components.base import StartValues
-from lcmjax.engine.devices import cores
 from lcmjax.engine.lanes import BUDGET, CLASSES, JOB, RUNNING, STATUS, fresh_gauges
 from lcmjax.engine.overlap import check_wanted, out_of_turn
 from lcmjax.spec.sample import Sample
@@ -62,7 +62,7 @@ class Outcomes(NamedTuple):
     status: Int[np.ndarray, " start"]
 
     @classmethod
-    def pending(cls, jobs: Jobs) -> "Outcomes":
+    def pending(cls, jobs: Jobs) -> Outcomes:
         count = len(jobs.values)
         height, loglik = np.full((2, count), -np.inf)
         return cls(jobs.values.copy(), height, loglik, np.zeros(count, int), np.full(count, RUNNING))
@@ -88,7 +88,7 @@ class Workers:
 
     def __init__(self, device: Any) -> None:
         self.device, self.stop = device, threading.Event()
-        self.count = cores() if device.platform == "cpu" else 1
+        self.count = (os.process_cpu_count() or 1) if device.platform == "cpu" else 1
         self._executor = ThreadPoolExecutor(max(self.count, 2), "lcmjax")
 
     def submit(self, function: Callable[..., Any], *args: Any) -> Future:

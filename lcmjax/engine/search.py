@@ -7,7 +7,7 @@ can share their lanes. It decides only between complete batches, which is why th
 
 from collections.abc import Generator
 from enum import IntEnum
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Int
@@ -48,7 +48,7 @@ class Request(NamedTuple):
     is_thinned: bool = False
 
 
-Steps: TypeAlias = Generator[Request, Outcomes, None]
+type Steps = Generator[Request, Outcomes]
 
 
 class Hints(NamedTuple):
@@ -181,7 +181,7 @@ def _polish(ledger: Ledger) -> Steps:
         ledger.polished[finish] = ledger.finalist[finish] = True
         yield from _advance(ledger, Stage.FINISH, numbers, np.where(finish[numbers], FINISHING_STEPS, 1))
         # Classes that are very tight beside the distances between them cannot be resolved in float32.
-        ledger.float32_suffices &= ledger.best() != best or abs(ledger.height[best] - height) < tie
+        ledger.float32_suffices &= ledger.best() != best or bool(abs(ledger.height[best] - height) < tie)
 
 
 def _rehearsed(values: StartValues, budget: int) -> Generator[Request, Outcomes, tuple[Outcomes, np.ndarray]]:

@@ -10,11 +10,13 @@ import jax
 import jax.numpy as jnp
 from jax.sharding import Mesh
 from jax.sharding import PartitionSpec as P
+from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, Int, PyTree, Shaped
 
 from lcmjax.engine.lanes import Algorithm, Lanes, repeat, step_lane
 from lcmjax.engine.objective import Data, Objective
 from lcmjax_kernels import Blocks
+lazy from lcmjax_kernels.fused import fused_pass
 
 AXES = "starts", "rows"
 EVERYWHERE, BY_CREW, BY_BLOCK = P(), P("starts"), P(*AXES)
@@ -99,11 +101,9 @@ class _Shard(Objective):
         own = self._sum(jnp.float32, terms, active) if self.program.fused else super()._totals(terms, active, precise)
         return self.intercept(jax.lax.psum(own, "rows"))
 
-    def _sum_blocks(self, dtype: type, rounded: list[Any], active: Bool[Array, " cls"]) -> tuple:
+    def _sum_blocks(self, dtype: DTypeLike, rounded: list[Any], active: Bool[Array, " cls"]) -> tuple:
         if not self.program.fused:
             return super()._sum_blocks(dtype, rounded, active)
-        from lcmjax_kernels.fused import fused_pass  # Pallas is slow to import.
-
         blocks = self.data.rounded
         loglik, stats = fused_pass(rounded[0], blocks._replace(arrays=blocks.arrays[0]), self.program.interpret)
         return loglik, None, [stats], []

@@ -18,6 +18,7 @@ from lcmjax.report.text import Shown, Text, sections
 from lcmjax.results import notes
 from lcmjax.results.fit import Fit
 from lcmjax.storage import archive
+lazy from lcmjax.report import plots
 
 _KEY = (
     "* Lowest value. % Conv: finished starts that converged. % Repl: converged starts that reached the best LL.",
@@ -105,8 +106,6 @@ class Enumeration(Shown):
 
     def plot(self, criteria: Sequence[str] = ("BIC", "aBIC", "CAIC", "AWE"), *, ax: Any = None) -> Any:
         """Plot information criteria against the number of classes. Named models get one axes each, in an array."""
-        from lcmjax.report import plots
-
         lowest, names = self._lowest(), [criteria] if isinstance(criteria, str) else list(criteria)
         for name in names:
             check_choice("Each criterion", name, tuple(lowest))
@@ -128,7 +127,7 @@ class Enumeration(Shown):
         record = {"titles": self._titles, "tests": self._tests, "pools": self._pool.tolist()}
         archive.write(path, "enumeration", record | {"candidates": [own.record() for own in self._candidates]})
 
-    def _with_rows(self, data: pd.DataFrame) -> "Enumeration":
+    def _with_rows(self, data: pd.DataFrame) -> Enumeration:
         candidates = [
             replace(own, outcome=own.outcome._with_rows(data)) if isinstance(own.outcome, Fit) else own
             for own in self._candidates

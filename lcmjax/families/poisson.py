@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
+lazy from scipy.special import gammaln
 
 from lcmjax.arrays import AnyArray, namespace
 from lcmjax.components.base import (
@@ -45,8 +46,6 @@ class Poisson(Family):
 
 def poisson_logpmf(y: Float[np.ndarray, "item row"], rate: Float[np.ndarray, "..."]) -> Float[np.ndarray, "1 row"]:
     """Summed over the items that were seen."""
-    from scipy.special import gammaln
-
     return np.nansum(y * np.log(rate) - rate - gammaln(y + 1), axis=0, keepdims=True)
 
 

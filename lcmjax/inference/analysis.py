@@ -20,7 +20,7 @@ class Analysis:
         self.estimate = estimate
 
     @staticmethod
-    def together(analyses: Sequence["Analysis"]) -> list[Derivatives]:
+    def together(analyses: Sequence[Analysis]) -> list[Derivatives]:
         """Differentiate several fits to one sample in one pass."""
         found = differentiate([analysis.estimate for analysis in analyses])
         for analysis, derivatives in zip(analyses, found, strict=True):

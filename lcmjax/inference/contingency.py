@@ -118,9 +118,9 @@ class AnswerTable:
         cells, position = np.unique(cell, return_inverse=True)
         # Cells that fit the same patterns cannot be told apart, so they are fitted as one.
         signature = np.bincount(position, np.random.default_rng(0).random(len(self.observed))[owner])
-        _, first, merged, size = np.unique(signature, True, True, True)
+        _, first, merged, alike = np.unique(signature, True, True, True)
         kept = first[merged[position]] == position
-        chance = (_fit_multinomial(owner[kept], merged[position[kept]], self.observed) / size)[merged]
+        chance = (_fit_multinomial(owner[kept], merged[position[kept]], self.observed) / alike)[merged]
         return np.bincount(owner, chance[position]), cells, chance
 
     def _places(self) -> np.ndarray:
@@ -147,7 +147,7 @@ class AnswerTable:
         codes, counts, items = self.codes, self.observed, list(self.levels)
         if self.cells <= max(1024, counts.sum()) and self.completions.sum() <= MAX_COMPLETIONS:
             _, cells, chance = self._saturated
-            codes, counts = np.array(np.unravel_index(cells.astype(int), self.sizes)), chance * counts.sum()
+            codes, counts = np.stack(np.unravel_index(cells.astype(int), self.sizes.tolist())), chance * counts.sum()
         rows, probabilities = [], self._probabilities(estimate)
         for a, b in combinations(range(len(items) - (self._groups is not None)), 2):
             both = (codes[a] >= 0) & (codes[b] >= 0)

@@ -5,6 +5,8 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
+lazy from scipy.linalg import block_diag
+lazy from scipy.special import chdtr, chndtrinc
 
 from lcmjax.components.base import Measurement
 from lcmjax.engine.driver import maximize_one
@@ -29,8 +31,6 @@ def moment_residuals(estimate: Estimate, order: Sequence[int], labels: Sequence[
 
     Both are taken over the people who have the item, or both items of a pair.
     """
-    from scipy.linalg import block_diag
-
     spec, sample = estimate.spec, estimate.sample
     every = spec.by_family(estimate.values, sample.rows)
     parts = [(family, own, rows) for family, own, rows in every if isinstance(family, Continuous)]
@@ -126,8 +126,6 @@ def _fit_alone(family: Measurement, like: Estimate) -> Analysis:
 
 def _noncentrality(statistic: float, df: int) -> list[float]:
     """Its 90% interval."""
-    from scipy.special import chdtr, chndtrinc
-
     return [float(chndtrinc(statistic, df, tail)) if chdtr(df, statistic) > tail else 0.0 for tail in (0.95, 0.05)]
 
 

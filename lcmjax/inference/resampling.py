@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
+lazy from scipy.special import betaincinv
 
 from lcmjax.components.base import Values
 from lcmjax.engine.driver import maximize
@@ -61,8 +62,6 @@ def check_simple_sample(sample: Sample) -> None:
 
 def bootstrap_test(null: Estimate, larger: Estimate, draws: int, settings: Settings) -> BootstrapTest:
     """Draws from `null` keep the covariates and the missing cells of the data."""
-    from scipy.special import betaincinv
-
     check_simple_sample(null.sample)
     selection = null.sample.selection
     people = np.repeat(np.arange(len(selection.frame)), selection.survey.frequencies.astype(int))

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Bool, Float
+lazy from scipy.special import stdtr, stdtrit
 
 from lcmjax.components.base import Values
 from lcmjax.inference.derivatives import Derivatives
@@ -161,6 +162,4 @@ def _two_sided(z: Float[np.ndarray, " quantity"], level: float, df: float) -> tu
     """The p-values and the critical value. SciPy is slow to import, so a first summary does without it."""
     if np.isinf(df):
         return np.vectorize(math.erfc, [float])(np.abs(z) / math.sqrt(2)), NormalDist().inv_cdf((1 + level) / 2)
-    from scipy.special import stdtr, stdtrit
-
     return 2 * stdtr(df, -np.abs(z)), stdtrit(df, (1 + level) / 2)

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
+lazy from scipy.special import chdtrc
+lazy from statsmodels.stats.multitest import multipletests
 
 from lcmjax.errors import check_choice
 from lcmjax.report import tables
@@ -38,8 +40,6 @@ class WaldTest(Shown):
 
 
 def chi_square_p(statistic: float, df: float) -> float:
-    from scipy.special import chdtrc
-
     return float(chdtrc(float(df), max(statistic, 0))) if df > 0 else np.nan
 
 
@@ -63,8 +63,6 @@ def with_adjusted(table: pd.DataFrame, method: str | None) -> pd.DataFrame:
     if method is None:
         return table
     check_choice("adjust", str(method).lower(), tuple(_METHODS))
-    from statsmodels.stats.multitest import multipletests
-
     table, adjusted, tested = table.copy(), np.full(len(table), np.nan), table["p"].notna().to_numpy()
     if tested.any():
         adjusted[tested] = multipletests(table["p"].to_numpy()[tested], method=_METHODS[method.lower()])[1]

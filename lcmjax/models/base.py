@@ -4,7 +4,7 @@ import abc
 import copy
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -28,11 +28,9 @@ from lcmjax.spec.names import entries
 from lcmjax.spec.sample import Roles, Sample, Selection
 from lcmjax.spec.spec import Spec
 
-Result = TypeVar("Result", bound=Fit)
-
 
 @dataclass(frozen=True, init=False, repr=False)
-class Model(abc.ABC, Generic[Result]):
+class Model[Result: Fit](abc.ABC):
     title: ClassVar[str]
     _result: ClassVar[type[Fit]] = Fit
 

@@ -7,6 +7,7 @@ from typing import Any
 from lcmjax.data.atomic import replacing
 from lcmjax.errors import check_choice
 from lcmjax.report.text import printable
+lazy from lcmjax.report import document, html, latex, spreadsheets
 
 
 def export(what: Any, path: str | os.PathLike[str], *, title: str | None = None) -> None:
@@ -23,8 +24,6 @@ def export(what: Any, path: str | os.PathLike[str], *, title: str | None = None)
     title
         The heading of an HTML page. By default, the file's name.
     """
-    from lcmjax.report import document, html, latex, spreadsheets
-
     writers = {
         ".html": html.write,
         ".tex": latex.write,

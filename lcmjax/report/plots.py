@@ -1,4 +1,4 @@
-"""Plots, from DataFrames. Importing this module imports matplotlib, so callers do it on first use."""
+"""Plots, from DataFrames. This module imports matplotlib, so callers import it lazily."""
 
 from collections.abc import Hashable, Iterable, Sequence
 from numbers import Integral

@@ -7,6 +7,9 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+lazy from openpyxl.styles import Alignment, Border, Font, Side
+lazy from openpyxl.utils import get_column_letter
+
 from lcmjax.data.extras import optional
 from lcmjax.report.document import FIGURES, Block, Column, Heading, Paragraph, Table
 from lcmjax.report.text import has_row_labels, printable
@@ -71,9 +74,6 @@ def _sheet_name(title: str, taken: Iterable[str]) -> str:
 
 
 def _fill(sheet: Any, table: Table) -> None:
-    from openpyxl.styles import Alignment, Border, Font, Side
-    from openpyxl.utils import get_column_letter
-
     bold, rule, top = Font(name="Calibri", size=11, bold=True), Border(bottom=Side("thin")), len(table.spanners) + 1
     for row, spanners in enumerate(table.spanners, 1):
         first = 1

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterable
-from typing import TypeAlias
 
 import pandas as pd
 
-Part: TypeAlias = str | tuple[str, ...] | pd.DataFrame
+lazy from lcmjax.report import document, html
+
+type Part = str | tuple[str, ...] | pd.DataFrame
 """A paragraph, a list of lines or a table. A paragraph right before a table is its caption."""
 
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
@@ -124,8 +125,6 @@ def has_row_labels(table: pd.DataFrame) -> bool:
 
 
 def _as_html(what: Text | pd.DataFrame) -> str:
-    from lcmjax.report import document, html
-
     return html.fragment(document.blocks(what))
 
 

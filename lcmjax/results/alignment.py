@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Float
+lazy from scipy.optimize import linear_sum_assignment
 
 from lcmjax.arrays import remembered
 from lcmjax.components.base import Cell, Values
@@ -63,8 +64,6 @@ def pair_rows(mine: Sequence[Cell], theirs: Sequence[Cell]) -> tuple[list[int], 
 
 
 def closest(profile: np.ndarray, target: np.ndarray, scale: np.ndarray) -> list[int]:
-    from scipy.optimize import linear_sum_assignment
-
     gaps = (profile[:, None, :] - target[:, :, None]) / scale[:, None, None]
     matched = linear_sum_assignment(np.square(gaps).sum(0))[1].tolist()
     return [*matched, *(k for k in range(profile.shape[1]) if k not in matched)]

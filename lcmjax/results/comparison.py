@@ -16,6 +16,7 @@ from lcmjax.report.text import count
 from lcmjax.results.fit import Fit
 from lcmjax.results.fitted import Fitted
 from lcmjax.spec.spec import Spec
+lazy from lcmjax.report import plots
 
 BLRT_DRAWS = 199
 BLRT_STARTS = 40
@@ -79,8 +80,6 @@ def plot_profiles(
     `fits` is a dict from titles to fits, or a list. The other arguments are those of `Fit.plot`; `ax` and the result
     have a column for each fit, although a new figure sets more than three fits in several rows.
     """
-    from lcmjax.report import plots
-
     listed = list(fits.values() if isinstance(fits, Mapping) else fits)
     _check_fits(listed)
     titles = list(map(str, fits)) if isinstance(fits, Mapping) else [count(fit.classes, "class") for fit in listed]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from itertools import product
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,7 @@ from lcmjax.structures.base import Term
 from lcmjax.structures.priors import Membership
 
 Setting = Mapping[Hashable, Any]
-At: TypeAlias = Mapping[str, Any] | pd.DataFrame
+type At = Mapping[str, Any] | pd.DataFrame
 
 
 class Average(NamedTuple):

@@ -25,6 +25,7 @@ from lcmjax.results.diagnostics import Diagnostics
 from lcmjax.spec.constraints import Constraints
 from lcmjax.spec.initial import Solution
 from lcmjax.spec.names import entries
+lazy from lcmjax.report import plots
 
 
 class Fit(Diagnostics):
@@ -114,8 +115,6 @@ class Fit(Diagnostics):
         spread
             Whether to shade one standard deviation within the class around each mean.
         """
-        from lcmjax.report import plots
-
         check_choice("kind", kind, ("profiles",))
         return plots.profile_plot(self._panels("", ci_level, spread), ax)
 

@@ -13,6 +13,7 @@ from lcmjax.report.text import count
 from lcmjax.results.effects import At, Average, Effects
 from lcmjax.structures.base import Term
 from lcmjax.structures.chain import Chain
+lazy from lcmjax.report import transition_plots
 
 PLOTS = ("flow", "flow_by_origin", "heatmap")
 
@@ -64,8 +65,6 @@ class Moves(Effects):
         return ["Transitions, from the class at the wave before", self._transition_table()]
 
     def _plot_moves(self, kind: str, ax: Any, options: dict[str, Any]) -> Any:
-        from lcmjax.report import transition_plots
-
         if options:
             raise TypeError(f"{show(options)} is not for a plot of transitions.")
         moves = self._averaged(self._weighted if kind == "heatmap" else _FLOWS, self._move_rows(), None, None)

@@ -1,7 +1,7 @@
 """What a fit says about people: their classes, how certain those are, and new people like them."""
 
 from dataclasses import replace
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -24,7 +24,6 @@ from lcmjax.spec.sample import NoRows, Sample, Selection
 from lcmjax.spec.simulate import Columns, simulate
 from lcmjax.spec.spec import Spec
 
-Table = TypeVar("Table", Columns, pd.DataFrame)
 _ENOUGH_VALUES = 20
 """Among fewer, a real value can stand as far out as a missing-value code."""
 
@@ -67,7 +66,7 @@ class Predictions(Fitted):
         ordered = {name: columns[name] for name in (*covariates.columns, *roles.items) if name in columns}
         return self._simulated(ordered, covariates.index, classes)
 
-    def align(self, other: "Predictions") -> Self:
+    def align(self, other: Predictions) -> Self:
         """The same fit with its classes in the order of the most similar classes of `other`.
 
         Items pair by name or, if no name is common to both, by position. With equally many classes, the names and the
@@ -192,7 +191,7 @@ def modal(probabilities: pd.DataFrame) -> np.ndarray:
     return np.where(np.isnan(values[:, 0]), -1, values.argmax(1))
 
 
-def with_column(data: Table, name: str, values: Any) -> Table:
+def with_column[Table: (Columns, pd.DataFrame)](data: Table, name: str, values: Any) -> Table:
     """Adds it in place, under a name that the user's own columns do not have."""
     while name in data:
         name += "_"

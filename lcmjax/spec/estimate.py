@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -16,8 +16,6 @@ from lcmjax.errors import DataError
 from lcmjax.spec.sample import Sample
 from lcmjax.spec.spec import Spec
 from lcmjax.structures.base import Expected, Structure, Term
-
-Summary = TypeVar("Summary")
 
 _SMALL_PASS = 3_000_000
 """In rows x waves x classes x values. Unoptimised, it takes at most about 0.2 s, and optimising it takes a second."""
@@ -116,7 +114,7 @@ class Estimate:
         is_small = size < _SMALL_PASS and self.device.platform == "cpu" and not self.is_one_of_many
         return pass_jit(function, static, not is_small)
 
-    def keep(self, name: Hashable, compute: Callable[[], Summary]) -> Summary:
+    def keep[Summary](self, name: Hashable, compute: Callable[[], Summary]) -> Summary:
         """A summary of the rows, computed once. It is saved with the fit, so it must not describe any one person."""
         if name not in self.kept:
             self.kept[name] = compute()

@@ -21,6 +21,7 @@ from lcmjax.stepwise.models import without_evidence
 from lcmjax.stepwise.people import People
 from lcmjax.stepwise.provenance import Provenance
 from lcmjax.stepwise.signed import quantities_of
+lazy from lcmjax.report import outcome_plots
 
 
 class StepFit(Differences):
@@ -109,8 +110,6 @@ class StepFit(Differences):
 
         `ci_level` is that of the intervals, or None for none.
         """
-        from lcmjax.report import outcome_plots
-
         check_choice("kind", kind, self._PLOTS)
         if kind == "means" and predictor is not None:
             raise TypeError("predictor is only for the plot of slopes.")

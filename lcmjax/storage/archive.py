@@ -6,7 +6,7 @@ import os
 import zipfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +16,6 @@ from lcmjax.storage.values import UnknownTypeError, decode, encode, type_name
 
 VERSION = 1
 _DOCUMENT = "lcmjax.json"
-Result = TypeVar("Result")
 
 
 def write(path: str | os.PathLike[str], kind: str, record: dict[str, Any]) -> None:
@@ -29,7 +28,7 @@ def write(path: str | os.PathLike[str], kind: str, record: dict[str, Any]) -> No
                 np.save(member, array, allow_pickle=False)
 
 
-def read(path: str | os.PathLike[str], types: Iterable[type], build: Callable[[str, Any], Result]) -> Result:
+def read[Result](path: str | os.PathLike[str], types: Iterable[type], build: Callable[[str, Any], Result]) -> Result:
     """What `build` makes of the kind and the record. Only the given types are ever instantiated."""
     content = io.BytesIO(Path(path).expanduser().read_bytes())
     try:
@@ -47,7 +46,7 @@ def read(path: str | os.PathLike[str], types: Iterable[type], build: Callable[[s
                 return np.load(io.BytesIO(file.read(f"{number}.npy")), allow_pickle=False)
 
             return build(document["kind"], decode(document["content"], array, {type_name(own): own for own in types}))
-    except (DataError, MemoryError):
+    except DataError, MemoryError:
         raise
     except UnknownTypeError as error:
         raise DataError(f"{path} uses the family {error}. Open it with load(path, families=[{error}]).") from error

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from formulaic.parser.types import Term
 
 from lcmjax.data.formula import Terms, build_term, factors_of
 from lcmjax.errors import DataError
@@ -110,8 +111,6 @@ def _check_terms(terms: Any) -> None:
     """formulaic would parse text in the place of a term, which `_checked` has not seen."""
     if isinstance(terms, Terms) or (isinstance(terms, tuple) and not terms):
         return
-    from formulaic.parser.types import Term
-
     if not isinstance(terms, tuple) or not all(isinstance(term, Term) for term in terms):
         raise ValueError("a formula holds something that is not a term")
 

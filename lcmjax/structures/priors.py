@@ -199,11 +199,11 @@ class Membership(Prior):
     def build(cls, predictors: Predictors, stack: Stack, where: Place, context: Context) -> Self:
         return cls(context, where, 1, context.group_count, (predictors,), (stack,), None, None).sized(1, where.limit)
 
-    def can_precede(self, later: "Membership") -> bool:
+    def can_precede(self, later: Membership) -> bool:
         """Whether the two have arrays of one shape, if their waves have the same number of classes."""
         return self.where.role == later.where.role and len(self.predictors[0]) == len(later.predictors[0])
 
-    def followed_by(self, later: "Membership") -> Self:
+    def followed_by(self, later: Membership) -> Self:
         """One component for the waves of both."""
         return self.changed(
             context=replace(self.context, waves=self.context.waves + later.context.waves),

@@ -103,7 +103,7 @@ class Analysis:
         )
 
     @classmethod
-    def of(cls, given: Any) -> "Analysis":
+    def of(cls, given: Any) -> Analysis:
         if isinstance(given, Analysis | Model):
             return given if isinstance(given, Analysis) else cls(given)
         if not callable(given):

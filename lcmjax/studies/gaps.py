@@ -1,7 +1,7 @@
 """Blanks simulated answers: at random, given the data, or by dropout."""
 
 from collections.abc import Callable, Hashable, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,7 @@ import pandas as pd
 from lcmjax.models.transition import LTA
 from lcmjax.spec.simulate import Columns
 
-Chance: TypeAlias = float | Callable[..., Any]
+type Chance = float | Callable[..., Any]
 
 
 def check(model: Any, missing: Chance | Mapping[Hashable, Chance], dropout: Chance) -> None:

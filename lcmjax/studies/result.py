@@ -10,6 +10,7 @@ from lcmjax.report import study_tables
 from lcmjax.report.text import Shown, Text, count, sections
 from lcmjax.spec.names import matching
 from lcmjax.studies.records import NUMBERS, PICKED, TEXT
+lazy from lcmjax.report import study_plots
 
 _MEASURES = ("bias", "rmse", "se_ratio", "coverage", "power")
 COLUMNS = (
@@ -112,8 +113,6 @@ class StudyResult(Shown):
 
     def plot(self, kind: str = "bias", parameters: str | list[str] | None = None, *, ax: Any = None) -> Any:
         """Plot "bias", "rmse", "se_ratio", "coverage", "power" or "selection", with two Monte Carlo errors each way."""
-        from lcmjax.report import study_plots
-
         check_choice("kind", kind, (*_MEASURES, "selection"))
         if kind == "selection" and parameters is not None:
             raise ValueError("parameters is not for the plot of selection.")

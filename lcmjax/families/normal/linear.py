@@ -42,7 +42,7 @@ def bind_normal(pattern: CovariancePattern, terms: Terms, varying: Sequence[Any]
     return replace(component, covered=covered, correlation=correlation)
 
 
-def _survey_pairs(component: "LinearNormal", data: pd.DataFrame) -> tuple[bool, Float[np.ndarray, "item item"]]:
+def _survey_pairs(component: LinearNormal, data: pd.DataFrame) -> tuple[bool, Float[np.ndarray, "item item"]]:
     """Its `covered` and `correlation`. Refuses collinear items."""
     y, pattern = component.encode(data)[len(component.predictors) :], component.covariance.pattern
     together = ~np.isnan(y) @ (~np.isnan(y)).T.astype(float)
