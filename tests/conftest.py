@@ -1,6 +1,7 @@
 """Simulated data and fits that several files share, since each new model shape costs a compilation."""
 
 import os
+import tempfile
 
 import matplotlib
 import numpy as np
@@ -12,6 +13,14 @@ import lcmjax as lj
 matplotlib.use("Agg")
 # For the test processes, which fill the cores already. Idle BLAS threads would spin on them.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+def pytest_configure(config):
+    """The processes and notebooks of one run share their compiled programs."""
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        folder = tempfile.TemporaryDirectory()
+        config.add_cleanup(folder.cleanup)
+        os.environ.update(JAX_COMPILATION_CACHE_DIR=folder.name, JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0.1")
 
 
 def _draw(rng, probabilities):

@@ -1,6 +1,7 @@
 """The neighbours that an automatic search tries when variances are free, and the chance clusters that it refuses."""
 
 import warnings
+from unittest import mock
 
 import numpy as np
 import oracles
@@ -14,6 +15,8 @@ from lcmjax.engine.settings import ROUND
 ITEMS = list("wxyz")
 MODEL = lj.LPA(ITEMS, 4, variances="free")
 MOVED = "came from moving the classes"
+ONE_ROUND = mock.patch("lcmjax.engine.search.MAX_STARTS", ROUND)
+"""With more, a fresh start may happen on the maximum that only a neighbour is meant to reach."""
 
 
 def three_classes(seed, rows, spread):
@@ -30,7 +33,7 @@ def rough():
 
 @pytest.fixture(scope="module")
 def moved(rough):
-    with pytest.warns(lj.ConvergenceWarning, match=MOVED):
+    with ONE_ROUND, pytest.warns(lj.ConvergenceWarning, match=MOVED):
         return MODEL.fit(rough)
 
 
@@ -42,16 +45,24 @@ def test_a_neighbour_passes_a_maximum_that_fresh_starts_replicate(rough, moved):
     oracles.Mixture(4, oracles.gaussian(rough, ITEMS)).assert_maximum(moved)
 
 
+@pytest.mark.filterwarnings("ignore::lcmjax.ConvergenceWarning")
+def test_five_replications_do_not_end_a_search_with_many_maxima(rough):
+    assert 5 <= MODEL.fit(rough, starts=ROUND).starts["best"].sum() < 12
+    assert len(MODEL.fit(rough).starts) >= 2 * ROUND
+
+
 def test_neighbours_do_not_count_as_replications(moved):
     assert moved.starts.query("best")["kind"].tolist() == ["moved"]
 
 
+@ONE_ROUND
 def test_another_seed_is_moved_to_the_same_maximum(rough, moved):
     with pytest.warns(lj.ConvergenceWarning, match=MOVED):
         assert MODEL.fit(rough, seed=1).loglik == pytest.approx(moved.loglik, abs=1e-6)
 
 
 @pytest.mark.filterwarnings("ignore::lcmjax.FitWarning", "ignore::lcmjax.ConvergenceWarning")
+@ONE_ROUND
 def test_an_enumeration_moves_as_a_fit_does_and_replays_it_from_a_checkpoint(rough, moved, tmp_path):
     files = []
     for _ in range(2):
