@@ -35,7 +35,7 @@ def step_seconds(model, data):
     model = model._for(data)
     bound, sample = model._bind(data, SurveyColumns(), ())
     spec = model._sized(bound)
-    layout, _ = arrange([spec], [sample], "cpu")
+    layout = arrange([spec], [sample], "cpu")[0].for_many_rows(spec, sample, starts=32)
     (data,) = place_data(Workers(jax.devices("cpu")[0]), [Source(spec, sample)], layout.block)
     objective = jax.device_put(Objective(spec.traced(), data, None, np.bool_(False), em.plan(spec)))
     state = lanes.idle_lanes(em, objective, layout.lanes)

@@ -32,5 +32,8 @@ def class_posterior(
 
 
 def weighted_sums(features: Float[Any, "feature row"], people: Float[Any, "cls row"]) -> Float[Any, "feature cls"]:
-    """XLA transposes the second operand of a product, which for many starts is cheaper for a few features."""
-    return product(people, features).T if len(features) <= 32 else product(features, people)
+    """XLA transposes the second operand of a product, which for many starts is cheaper for a few features.
+
+    A single feature needs no product.
+    """
+    return product(people, features).T if 1 < len(features) <= 32 else product(features, people)

@@ -15,6 +15,8 @@ from lcmjax_kernels.chain import UNROLLED
 MANY_ROWS = 20_000
 _LARGE = 2_000_000
 """The cost of a pass, in rows times features, from which computing outweighs compiling."""
+_GAPS = 2000
+"""The cost of a row, in features, that marks a matrix inverted for each."""
 
 
 @dataclass(frozen=True)
@@ -115,10 +117,20 @@ class Layout(NamedTuple):
             return cls(min(8192, size), lanes, lanes // 4, True, max(2, min(24, 4 * 10**8 // cost)), 2**16)
         if cost >= _LARGE:
             # Many gaps have large temporaries, which should stay in the cache.
-            block, lanes = (608, 4) if features < 2000 else (256, 2)
+            block, lanes = (608, 4) if features < _GAPS else (256, 2)
             # Fewer lanes for the finalists take a second compilation, which only many rows repay.
             return cls(block, lanes, 1 if rows > MANY_ROWS else lanes, False, max(1, min(4, 10**7 // cost)))
         return cls(320, 8, 8, True)
+
+    def for_many_rows(self, spec: Spec, sample: Sample, starts: int) -> Layout:
+        """On a CPU, for a search of `starts` at one time whose steps are mostly the two products."""
+        if not spec.is_single or self.pad_classes or len(sample.weights) <= MANY_ROWS:
+            return self
+        features = spec.cost(spec.features(sample.rows, slice(1)))
+        if features >= 200:  # Both products read the block, which should stay in the cache between them.
+            return self._replace(block=min(self.block, 192)) if features < _GAPS else self
+        # Few starts would leave wider lanes idle while the last of them end.
+        return self._replace(block=2 * self.block, lanes=2) if starts <= 48 and features < 64 else self
 
     def for_crowd(self, samples: Sequence[Sample], starts: int) -> Layout:
         """On a CPU, for many small datasets such as bootstrap draws or replicates, each with `starts` at one time."""

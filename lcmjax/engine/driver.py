@@ -68,7 +68,8 @@ class _Driver:
         is_fleet = needs_fleet(settings.device)
         starts = sum(settings.per_round(search.spec.classes) for search in searches) // len(samples)
         self._piece = layout.lanes * (64 if layout.pad_classes else 16)
-        layout = layout if is_fleet else layout.for_crowd(samples, starts)
+        if not is_fleet:
+            layout = layout.for_many_rows(spec, samples[0], starts).for_crowd(samples, starts)
         if layout.is_crowded and len(specs) == 1:  # So many searches repay a program without spare classes.
             self._widths = layout.widths(list(specs), pad=False)
         self._specs = {width: specs.get(width) or spec.with_classes(width) for width in self._widths.values()}
