@@ -9,8 +9,9 @@ import pytest
 
 import lcmjax as lj
 from lcmjax.data.survey import SurveyColumns
-from lcmjax.engine import cores, refill, sharded
+from lcmjax.engine import cores, momentum, refill, sharded
 from lcmjax.engine.devices import Layout
+from lcmjax.engine.lanes import idle_lanes
 from lcmjax.families import custom
 from lcmjax.inference import stacked
 from lcmjax.inference.derivatives import along
@@ -90,6 +91,20 @@ def test_the_program_of_a_cpu_lowers_too(survey):
 
 def test_lbfgs_lowers(first_call):
     lower(sharded.advance, *first_call(MODELS["classes"], algorithm="gradient"))
+
+
+def test_momentum_lowers(first_call):
+    program, objective, piece, lanes, steps = first_call(MODELS["classes"])
+    with jax.enable_x64(True):
+        idle = idle_lanes(momentum, objective, lanes.gauges.shape[1])
+    lower(
+        sharded.advance,
+        program._replace(algorithm=momentum),
+        objective,
+        piece,
+        jax.tree.map(lambda a: a[None], idle),
+        steps,
+    )
 
 
 def test_a_streamed_step_lowers(first_call):

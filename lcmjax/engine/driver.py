@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from lcmjax.components.base import StartValues
-from lcmjax.engine import em, lbfgs
+from lcmjax.engine import em, lbfgs, momentum
 from lcmjax.engine.checkpoint import digest
 from lcmjax.engine.cores import Cores
 from lcmjax.engine.devices import arrange, find_device, needs_fleet
@@ -83,6 +83,8 @@ class _Driver:
         self._pools = {(stage, width): self._pool(stage, width) for stage in stages for width in self._specs}
 
     def _algorithm(self, stage: Stage) -> Any:
+        if stage == Stage.COAST:
+            return momentum
         return em if stage == Stage.SCOUT or self._settings.algorithm == "em" else lbfgs
 
     def _pool(self, stage: Stage, width: int) -> Run:

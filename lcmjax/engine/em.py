@@ -18,7 +18,7 @@ from lcmjax.engine.objective import Expectation, Objective
 PACE = 1
 plan = Newton.plan
 
-_PATIENCE = 12
+PATIENCE = 12
 """Steps without a gain after which the likelihood is as high as this precision can tell."""
 _LEAP, _RECOVERY = 2, 3
 
@@ -68,18 +68,18 @@ def step(objective: Objective, point: Point, memory: Memory, active: Bool[Array,
     stride = jnp.clip(length, 1, reach)
     leap = spec.table.confine(point.values + 2 * stride * first + stride**2 * (second - first), target, active)
 
-    slack, gain, tolerance = _tolerances(objective, height)
+    slack, gain, tolerance = tolerances(objective, height)
     is_finite = jnp.isfinite(height + residual)
     accept = (height >= point.height - slack) & is_finite
     recover = ~accept & is_finite & (phase >= _LEAP) & (phase < _LEAP + _RECOVERY)
     gained = accept & (height > record + gain)
     idle = jnp.where(gained, 0, idle + 1)
-    is_short, is_level = residual < tolerance, idle >= _PATIENCE
+    is_short, is_level = residual < tolerance, idle >= PATIENCE
     if not spec.structure.is_likelihood:
         # Negative weights can stall the steps far from a solution, or shorten them as a variance runs down to 0.
         is_short, is_level = residual < 1e-20, is_level & (residual < 1e-6)
     converged = accept & (is_short | is_level)
-    failed = ~accept & ((point.height == -jnp.inf) | (idle >= 3 * _PATIENCE))
+    failed = ~accept & ((point.height == -jnp.inf) | (idle >= 3 * PATIENCE))
 
     values = jnp.where(accept, trial, point.values)
     leaps = accept & (phase == _LEAP - 1)
@@ -99,7 +99,7 @@ def step(objective: Objective, point: Point, memory: Memory, active: Bool[Array,
     return Point(values, jnp.where(accept, height, point.height), loglik, status), memory
 
 
-def _tolerances(objective: Objective, height: Float[Array, ""]) -> tuple[Array, Array, Array]:
+def tolerances(objective: Objective, height: Float[Array, ""]) -> tuple[Array, Array, Array]:
     """The drop that is taken for rounding, the smallest gain that counts, and the squared length of a last step.
 
     An EM step is the gradient scaled by the complete-data information, so its squared length times n is about the

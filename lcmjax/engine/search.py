@@ -15,6 +15,7 @@ from jaxtyping import Int
 from lcmjax.components.base import StartValues, Values
 from lcmjax.data import limits
 from lcmjax.engine import moves, rehearsal
+from lcmjax.engine.devices import MANY_ROWS
 from lcmjax.engine.lanes import CONVERGED, FAILED, OUT_OF_STEPS
 from lcmjax.engine.ledger import Ledger, float32_tie
 from lcmjax.engine.pool import Outcomes
@@ -28,6 +29,7 @@ SCREENING_STEPS = 48
 FINISHING_STEPS = 2000
 CHECKED_AFTER = 500
 """A finalist that is still climbing is examined, since a class can take thousands of steps to collapse."""
+COASTING_AFTER = 36
 
 
 class Stage(IntEnum):
@@ -36,7 +38,9 @@ class Stage(IntEnum):
     SEARCH = 1
     CONTINUE = 2
     """The finalists, which are few and end at different times, so that they need fewer lanes."""
-    FINISH = 3
+    COAST = 3
+    """Finalists on a plateau of many rows, which repay a program with momentum."""
+    FINISH = 4
     """In float64."""
 
 
@@ -85,7 +89,7 @@ class Search:
             chosen = ledger.leaders(np.arange(len(ledger) - count, len(ledger)), finalists)
             ledger.finalist[chosen] = True
             if finalists < count:
-                yield from _continue(ledger, chosen)
+                yield from self._continue(ledger, chosen)
             if self._hints.polish:
                 yield from _polish(ledger)
             # Where few finalists agree, there are many maxima, and the highest may be rarer than one that has its five.
@@ -117,6 +121,15 @@ class Search:
         else:
             self.ledger.add(kinds, (yield Request(Stage.SEARCH, values, budget, is_new=True)))
 
+    def _continue(self, ledger: Ledger, finalists: Int[np.ndarray, " start"]) -> Steps:
+        legs = [(Stage.CONTINUE, CHECKED_AFTER)]
+        is_large = len(self.sample.weights) > MANY_ROWS
+        if is_large and self._settings.algorithm == "em" and self.spec.structure.is_likelihood:
+            legs = [(Stage.CONTINUE, COASTING_AFTER), (Stage.COAST, CHECKED_AFTER - COASTING_AFTER)]
+        for stage, budget in (*legs, (Stage.CONTINUE, FINISHING_STEPS - CHECKED_AFTER)):
+            if len(finalists := ledger.uncollapsed(finalists[ledger.status[finalists] == OUT_OF_STEPS])):
+                yield from _advance(ledger, stage, finalists, budget)
+
     def _explore(self) -> Steps:
         """Try the neighbours of the best solution, for as long as that gains.
 
@@ -145,7 +158,7 @@ class Search:
         trial.float32_suffices = self.ledger.float32_suffices
         trial.add(np.full(count, MOVED), (yield Request(Stage.SEARCH, neighbours, SCREENING_STEPS)))
         trial.finalist[chosen := trial.leaders(np.arange(count), min(count, 8))] = True
-        yield from _continue(trial, chosen)
+        yield from self._continue(trial, chosen)
         if self.ledger.is_beaten_by(trial, margin=0.5) or not trial.float32_suffices:
             yield from _polish(trial)
         if (winner := trial.best()) is None or not self.ledger.is_beaten_by(trial):
@@ -153,12 +166,6 @@ class Search:
         self.ledger.add(np.array([MOVED]), trial.outcome(winner))
         yield from _polish(self.ledger)
         return True
-
-
-def _continue(ledger: Ledger, finalists: Int[np.ndarray, " start"]) -> Steps:
-    for budget in (CHECKED_AFTER, FINISHING_STEPS - CHECKED_AFTER):
-        if len(finalists := ledger.uncollapsed(finalists[ledger.status[finalists] == OUT_OF_STEPS])):
-            yield from _advance(ledger, Stage.CONTINUE, finalists, budget)
 
 
 def _advance(ledger: Ledger, stage: Stage, numbers: Int[np.ndarray, " start"], budget: np.ndarray | int) -> Steps:
