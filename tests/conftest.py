@@ -1,5 +1,6 @@
 """Simulated data and fits that several files share, since each new model shape costs a compilation."""
 
+import gc
 import os
 import tempfile
 
@@ -13,6 +14,7 @@ import lcmjax as lj
 matplotlib.use("Agg")
 # For the test processes, which fill the cores already. Idle BLAS threads would spin on them.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+gc.set_threshold(100_000)  # Tracing makes many objects, and a long run keeps many more.
 
 
 def pytest_configure(config):
