@@ -1,4 +1,4 @@
-"""EM with Nesterov's momentum, restarted when it turns against the step (O'Donoghue and Candès 2015).
+"""EM with Nesterov's momentum, restarted when it turns against the step.
 
 It crosses a long plateau in fewer passes than SQUAREM, but is slower on a short climb and stops less exactly. So it
 never says that a start has converged, and hands each back to `em` to conclude.
