@@ -12,7 +12,7 @@ import lcmjax as lj
 from benchmarks import inputs
 from lcmjax.data.survey import SurveyColumns
 from lcmjax.engine import em, lanes
-from lcmjax.engine.cores import is_thorough, place_data
+from lcmjax.engine.cores import compiler_for, place_data
 from lcmjax.engine.devices import arrange
 from lcmjax.engine.objective import Objective
 from lcmjax.engine.pool import Source, Workers
@@ -35,13 +35,14 @@ def step_seconds(model, data):
     model = model._for(data)
     bound, sample = model._bind(data, SurveyColumns(), ())
     spec = model._sized(bound)
-    layout = arrange([spec], [sample], "cpu")[0].for_many_rows(spec, sample, starts=32)
+    layout = arrange([spec], [sample], "cpu", starts=32)[0]
     (data,) = place_data(Workers(jax.devices("cpu")[0]), [Source(spec, sample)], layout.block)
     objective = jax.device_put(Objective(spec.traced(), data, None, np.bool_(False), em.plan(spec)))
     state = lanes.idle_lanes(em, objective, layout.lanes)
     state.values[:] = Starts(spec, sample, 0).unsplit(np.full(layout.lanes, RANDOM))
     state.gauges[:, : lanes.BUDGET + 1] = lanes.fresh_gauges(spec.classes, 1000)
-    advance = partial(lanes.program(lanes.advance, is_thorough(objective)), em, objective, state, np.int32(STEPS))
+    program = lanes.program(lanes.advance, compiler_for(objective, layout.lanes))
+    advance = partial(program, em, objective, state, np.int32(STEPS))
     assert (advance().gauges[:, lanes.STEPS] == STEPS).all()
     return fastest(advance) / (STEPS * layout.lanes), spec.cost(spec.features(sample.rows, slice(1)))
 

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 from jaxtyping import Int
 
+from lcmjax.arrays import Compiler
 from lcmjax.engine.devices import MANY_ROWS, Layout
 from lcmjax.engine.lanes import RUNNING, STATUS, Algorithm, Lanes, idle_lanes, program
 from lcmjax.engine.objective import Data, Objective
@@ -51,10 +52,12 @@ def place_data(workers: Workers, sources: Sequence[Source], block: int, fewest: 
     ]
 
 
-def is_thorough(objective: Objective) -> bool:
-    """Whether the slower compiler saves more time than it takes."""
+def compiler_for(objective: Objective, lanes: int) -> Compiler:
+    """The quick one, unless a slower one saves more time than it takes."""
     blocks = objective.data.exact
-    return objective.spec.is_single and int(blocks.used) * blocks.weights.shape[1] > MANY_ROWS
+    if not objective.spec.is_single or int(blocks.used) * blocks.weights.shape[1] <= MANY_ROWS:
+        return "quick"
+    return "thorough" if lanes == 1 else "large products"
 
 
 class _Queue:
@@ -89,7 +92,7 @@ class _Pool:
         self._workers, self._lanes, self._places = workers, lanes, places
         self._spans = np.array([(own.exact.first, own.exact.used) for own in data], np.int32)
         self._n = np.array([own.n for own in data], float)
-        self._work = partial(program(work_through, is_thorough(objective)), algorithm)
+        self._work = partial(program(work_through, compiler_for(objective, lanes)), algorithm)
         self._steps = 16 if data[0].exact.weights.size * lanes < 2**17 else 2
         self._ready = workers.submit(self._prepare, algorithm, objective)
 
@@ -102,7 +105,9 @@ class _Pool:
 
     def run(self, jobs: Jobs, watch: Watch) -> Outcomes:
         outcomes, queue = Outcomes.pending(jobs), _Queue(jobs, self._workers.count)
-        threads = min(self._workers.count, max(queue.datasets, -(-len(queue) // self._lanes)))
+        # Single lanes hold long jobs of unknown length. Those that share the cores end closer together than in turn.
+        most = self._workers.threads if self._lanes == 1 else self._workers.count
+        threads = min(most, max(queue.datasets, -(-len(queue) // self._lanes)))
         futures = [self._workers.submit(self._drain, queue, jobs, outcomes) for _ in range(threads)]
         return collect(futures, outcomes, watch)
 

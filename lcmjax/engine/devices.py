@@ -122,25 +122,6 @@ class Layout(NamedTuple):
             return cls(block, lanes, 1 if rows > MANY_ROWS else lanes, False, max(1, min(4, 10**7 // cost)))
         return cls(320, 8, 8, True)
 
-    def for_many_rows(self, spec: Spec, sample: Sample, starts: int) -> Layout:
-        """On a CPU, for a search of `starts` at one time whose steps are mostly the two products."""
-        if not spec.is_single or self.pad_classes or len(sample.weights) <= MANY_ROWS:
-            return self
-        features = spec.cost(spec.features(sample.rows, slice(1)))
-        if features >= 200:  # Both products read the block, which should stay in the cache between them.
-            return self._replace(block=min(self.block, 192)) if features < _GAPS else self
-        # Few starts would leave wider lanes idle while the last of them end.
-        return self._replace(block=2 * self.block, lanes=2) if starts <= 48 and features < 64 else self
-
-    def for_crowd(self, samples: Sequence[Sample], starts: int) -> Layout:
-        """On a CPU, for many small datasets such as bootstrap draws or replicates, each with `starts` at one time."""
-        rows = max(len(sample.weights) for sample in samples)
-        if len(samples) == 1 or not self.pad_classes or rows > 5000:
-            return self
-        even = 64 * -(-rows // (64 * -(-rows // 640)))  # A multiple of 64, up to 640, that leaves little filler.
-        block, lanes = max(sample.block or 0 for sample in samples) or even, 4 if starts <= 32 else 8
-        return self._replace(block=block, lanes=lanes, finishing_lanes=lanes, is_crowded=True)
-
     def lanes_for(self, finishing: bool, precise: bool) -> int:
         return (precise and self.polishing_lanes) or (self.finishing_lanes if finishing else self.lanes)
 
@@ -161,17 +142,45 @@ class Layout(NamedTuple):
         return widths
 
 
-def arrange(specs: Sequence[Spec], samples: Sequence[Sample], platform: str) -> tuple[Layout, dict[int, int]]:
-    """The layout for one model at some numbers of classes, and the width that each number is padded to."""
-    sample = max(samples, key=lambda sample: sample.block or 0)  # The largest packing cuts no group of any.
-    cost = specs[0].cost(specs[0].features(sample.rows, slice(1)))
-    layout = Layout.choose(platform, len(sample.weights), cost, sample.block)
-    # The loop over waves keeps the temporaries of every wave.
-    if platform == "cpu" and specs[0].structure.slots > UNROLLED and not layout.pad_classes:
-        # Some of their many transitions are near 0, toward which the best start creeps for a long time on its own.
-        finishing = 1 if len(sample.weights) > MANY_ROWS else 4
-        layout = layout._replace(block=256, lanes=4, finishing_lanes=finishing, polishing_lanes=1)
-    return layout, layout.widths([spec.classes for spec in specs], pad=specs[0].can_pad)
+def arrange(
+    specs: Sequence[Spec], samples: Sequence[Sample], platform: str, starts: int | None = None
+) -> tuple[Layout, dict[int, int]]:
+    """The layout for one model at some numbers of classes, and the width that each number is padded to.
+
+    `starts` is how many each dataset has at one time, in a search on the cores of one CPU.
+    """
+    spec, sample = specs[0], max(samples, key=lambda sample: sample.block or 0)  # That packing cuts no group of any.
+    rows, features = len(sample.weights), spec.cost(spec.features(sample.rows, slice(1)))
+    layout = Layout.choose(platform, rows, features, sample.block)
+    if platform == "cpu" and spec.structure.slots > UNROLLED and not layout.pad_classes:
+        # The loop over waves keeps the temporaries of every wave. Some of the many transitions are near 0, toward
+        # which the best start creeps for a long time on its own.
+        layout = layout._replace(block=256, lanes=4, finishing_lanes=1 if rows > MANY_ROWS else 4, polishing_lanes=1)
+    elif starts is not None and layout.pad_classes:
+        layout = _for_crowd(layout, samples, starts)
+    elif starts is not None and spec.is_single and rows > MANY_ROWS and features < _GAPS:
+        layout = _for_products(layout, features, starts)
+    # The many searches of a crowd repay a program without spare classes.
+    pad = spec.can_pad and not (layout.is_crowded and len(specs) == 1)
+    return layout, layout.widths([spec.classes for spec in specs], pad)
+
+
+def _for_products(layout: Layout, features: int, starts: int) -> Layout:
+    """For steps that are mostly the two products."""
+    is_few = starts <= 48  # They would leave wider lanes idle while the last of them end.
+    if features >= 200:  # Both products read the block, which should stay in the cache between them.
+        return layout._replace(block=192, lanes=4 if is_few else 8)
+    return layout._replace(block=2 * layout.block, lanes=2) if is_few and features < 64 else layout
+
+
+def _for_crowd(layout: Layout, samples: Sequence[Sample], starts: int) -> Layout:
+    """For many small datasets, such as bootstrap draws or replicates."""
+    rows = max(len(sample.weights) for sample in samples)
+    if len(samples) == 1 or rows > 5000:
+        return layout
+    even = 64 * -(-rows // (64 * -(-rows // 640)))  # A multiple of 64, up to 640, that leaves little filler.
+    block, lanes = max(sample.block or 0 for sample in samples) or even, 4 if starts <= 32 else 8
+    return layout._replace(block=block, lanes=lanes, finishing_lanes=lanes, is_crowded=True)
 
 
 def power_of_two(count: int) -> int:

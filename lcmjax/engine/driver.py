@@ -64,14 +64,11 @@ class _Driver:
         sources += {id(own.thinned): Source(own.spec, own.thinned) for own in searches if own.thinned}.values()
         self._numbers = {id(source.sample): number for number, source in enumerate(sources)}
         specs = {search.spec.classes: search.spec for search in searches}
-        layout, self._widths = arrange(list(specs.values()), samples, workers.device.platform)
         is_fleet = needs_fleet(settings.device)
         starts = sum(settings.per_round(search.spec.classes) for search in searches) // len(samples)
+        platform = workers.device.platform
+        layout, self._widths = arrange(list(specs.values()), samples, platform, None if is_fleet else starts)
         self._piece = layout.lanes * (64 if layout.pad_classes else 16)
-        if not is_fleet:
-            layout = layout.for_many_rows(spec, samples[0], starts).for_crowd(samples, starts)
-        if layout.is_crowded and len(specs) == 1:  # So many searches repay a program without spare classes.
-            self._widths = layout.widths(list(specs), pad=False)
         self._specs = {width: specs.get(width) or spec.with_classes(width) for width in self._widths.values()}
         self._engine: Cores | Fleet
         if is_fleet:

@@ -18,9 +18,31 @@ from lcmjax.engine.objective import Expectation, Objective
 PACE = 1
 plan = Newton.plan
 
-PATIENCE = 12
+_PATIENCE = 12
 """Steps without a gain after which the likelihood is as high as this precision can tell."""
 _LEAP, _RECOVERY = 2, 3
+
+
+class Record(NamedTuple):
+    height: Float[Array, ""]
+    idle: Float[Array, ""]
+    """Steps since the log-likelihood last passed it."""
+
+    @classmethod
+    def fresh(cls) -> Record:
+        return cls(*jnp.array([-jnp.inf, 0]))
+
+
+class Verdict(NamedTuple):
+    """On a trial point."""
+
+    accept: Bool[Array, ""]
+    is_short: Bool[Array, ""]
+    """Whether the EM step from it is too short to gain."""
+    is_level: Bool[Array, ""]
+    point: Point
+    """The trial if it is accepted, and otherwise the point before it."""
+    record: Record
 
 
 class Memory(NamedTuple):
@@ -31,13 +53,11 @@ class Memory(NamedTuple):
     """The trial's place in the cycle. At `_LEAP` it is the leap, and for `_RECOVERY` more a step from it."""
     reach: Float[Array, ""]
     """The longest leap allowed, in EM steps."""
-    record: Float[Array, ""]
-    idle: Float[Array, ""]
-    """Steps since the log-likelihood last passed the record."""
+    record: Record
 
 
 def begin(objective: Objective, values: Values) -> Memory:
-    return Memory(values, values, *jnp.array([0, 4, -jnp.inf, 0]))
+    return Memory(values, values, *jnp.array([0.0, 4.0]), Record.fresh())
 
 
 def em_map(objective: Objective, values: Values, active: Bool[Array, " cls"]) -> tuple[Expectation, Values]:
@@ -55,9 +75,8 @@ def em_map(objective: Objective, values: Values, active: Bool[Array, " cls"]) ->
 
 
 def step(objective: Objective, point: Point, memory: Memory, active: Bool[Array, " cls"]) -> tuple[Point, Memory]:
-    spec, (trial, fallback, phase, reach, record, idle) = objective.spec, memory
+    spec, (trial, fallback, phase, reach, record) = objective.spec, memory
     expected, target = em_map(objective, trial, active)
-    height = expected.height
 
     def squared_length(change: Values) -> Float[Array, ""]:
         return jnp.square(spec.standardize(change, trial)).sum()
@@ -68,38 +87,43 @@ def step(objective: Objective, point: Point, memory: Memory, active: Bool[Array,
     stride = jnp.clip(length, 1, reach)
     leap = spec.table.confine(point.values + 2 * stride * first + stride**2 * (second - first), target, active)
 
-    slack, gain, tolerance = tolerances(objective, height)
-    is_finite = jnp.isfinite(height + residual)
-    accept = (height >= point.height - slack) & is_finite
-    recover = ~accept & is_finite & (phase >= _LEAP) & (phase < _LEAP + _RECOVERY)
-    gained = accept & (height > record + gain)
-    idle = jnp.where(gained, 0, idle + 1)
-    is_short, is_level = residual < tolerance, idle >= PATIENCE
+    accept, is_short, is_level, reached, record = judge(objective, point, record, trial, expected, residual)
+    recover = ~accept & jnp.isfinite(expected.height + residual) & (phase >= _LEAP) & (phase < _LEAP + _RECOVERY)
     if not spec.structure.is_likelihood:
         # Negative weights can stall the steps far from a solution, or shorten them as a variance runs down to 0.
         is_short, is_level = residual < 1e-20, is_level & (residual < 1e-6)
     converged = accept & (is_short | is_level)
-    failed = ~accept & ((point.height == -jnp.inf) | (idle >= 3 * PATIENCE))
+    failed = ~accept & ((point.height == -jnp.inf) | (record.idle >= 3 * _PATIENCE))
 
-    values = jnp.where(accept, trial, point.values)
     leaps = accept & (phase == _LEAP - 1)
     next_trial = jnp.where(accept | recover, jnp.where(leaps, leap, target), fallback)
     memory = Memory(
         trial=next_trial,
-        fallback=jnp.where(recover, fallback, jnp.where(leaps, target, (values + next_trial) / 2)),
+        fallback=jnp.where(recover, fallback, jnp.where(leaps, target, (reached.values + next_trial) / 2)),
         phase=jnp.where(recover | (accept & (phase < _LEAP)), phase + 1, accept & (phase > _LEAP)),
         reach=jnp.where(
             accept | recover, jnp.where(leaps & (length > reach), 4 * reach, reach), jnp.maximum(reach / 4, 2)
         ),
-        record=jnp.where(gained, height, record),
-        idle=idle,
+        record=record,
     )
-    status = jnp.where(converged, CONVERGED, jnp.where(failed, FAILED, RUNNING))
-    loglik = jnp.where(accept, expected.loglik, point.loglik)
-    return Point(values, jnp.where(accept, height, point.height), loglik, status), memory
+    return reached._replace(status=jnp.where(converged, CONVERGED, jnp.where(failed, FAILED, RUNNING))), memory
 
 
-def tolerances(objective: Objective, height: Float[Array, ""]) -> tuple[Array, Array, Array]:
+def judge(
+    objective: Objective, point: Point, record: Record, trial: Values, expected: Expectation, residual: Float[Array, ""]
+) -> Verdict:
+    """`residual` is the squared length of the EM step from the trial."""
+    height, (slack, gain, tolerance) = expected.height, _tolerances(objective, expected.height)
+    accept = (height >= point.height - slack) & jnp.isfinite(height + residual)
+    gained = accept & (height > record.height + gain)
+    record = Record(jnp.where(gained, height, record.height), jnp.where(gained, 0, record.idle + 1))
+    pairs = zip((trial, height, expected.loglik), point[:3], strict=True)
+    values, height, loglik = (jnp.where(accept, new, old) for new, old in pairs)
+    point = Point(values, height, loglik, point.status)
+    return Verdict(accept, residual < tolerance, record.idle >= _PATIENCE, point, record)
+
+
+def _tolerances(objective: Objective, height: Float[Array, ""]) -> tuple[Array, Array, Array]:
     """The drop that is taken for rounding, the smallest gain that counts, and the squared length of a last step.
 
     An EM step is the gradient scaled by the complete-data information, so its squared length times n is about the
