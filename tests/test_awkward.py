@@ -35,6 +35,17 @@ def test_a_gross_outlier_is_named(people):
         PROFILES.parameter_names(data)
 
 
+@pytest.mark.parametrize("recode", [{0: 0, 1: 1}, {0: "yes", 1: "no"}])
+def test_a_copied_item_is_named(survey, recode):
+    with pytest.warns(lj.FitWarning, match="'b' and 'copy' hold the same answers"):
+        lj.LCA([*ITEMS, "copy"], 2).parameter_names(survey.assign(copy=survey["b"].map(recode)))
+
+
+def test_items_that_differ_in_the_last_row_are_no_copies(survey):
+    other = survey["a"].mask(survey.index == survey.index[-1], 1 - survey["a"])
+    assert "prob[other=1]#1" in lj.LCA([*ITEMS, "other"], 2).parameter_names(survey.assign(other=other))
+
+
 def stationary_with(covariates):
     waves = {t: lj.LCA([item], 2) for t, item in enumerate("abcd", 1)}
     return lj.LTA(waves, covariates=covariates, transitions="stationary")
@@ -92,6 +103,11 @@ def test_negligible_weights_are_as_good_as_none(survey):
     weighted = CLASSES.fit(survey.assign(w=np.where(heavy, 1e12, 1e-12)), weights="w", starts=12)
     half = CLASSES.fit(survey[heavy], starts=12)
     pd.testing.assert_frame_equal(*(fit.parameters()[["estimate", "se"]] for fit in (weighted, half)), rtol=1e-3)
+
+
+def test_a_dominant_weight_is_named(survey):
+    with pytest.warns(lj.FitWarning, match="'w' gives one person 25% of all the weight: row 3 is 200"):
+        CLASSES.fit(survey.assign(w=np.where(survey.index == 3, 200, 1)), weights="w", starts=12)
 
 
 @pytest.mark.parametrize(

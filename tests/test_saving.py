@@ -223,3 +223,9 @@ def test_a_failed_save_leaves_the_old_file(path, lca):
     with pytest.raises(TypeError, match="cannot be saved"):
         lca.relabel(items={"a": object()}).save(path)
     assert [(own.name, own.read_text()) for own in path.parent.iterdir()] == [(path.name, "old")]
+
+
+def test_a_value_that_was_declared_real_stays_so(reloaded, people):
+    data = people.assign(score=people["score"].mask(people.index < 3, 99))
+    fit = lj.LPA(["score"], 1).fit(data, not_missing=[99])
+    assert_frame_equal(reloaded(fit).predict_proba(data), fit.predict_proba(data))

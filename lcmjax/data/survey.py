@@ -11,7 +11,7 @@ lazy from scipy import sparse
 
 from lcmjax.data.columns import first_offender, numbers, show
 from lcmjax.data.missing_codes import among_measurements
-from lcmjax.errors import DataError
+from lcmjax.errors import DataError, warn
 
 MIN_CLUSTERS = 5
 
@@ -139,7 +139,7 @@ class Survey:
                 f"({show(lonely)}), which gives no variance. Merge each such stratum with a similar one."
             )
 
-    def check_codes(self, frame: pd.DataFrame, not_missing: Sequence[float]) -> None:
+    def check_weights(self, frame: pd.DataFrame, not_missing: Sequence[float]) -> None:
         """Refuse a weight such as 9999. One of 9 or 99 is common where a stratum was oversampled."""
         if (name := self.columns.weights) is None:
             return
@@ -148,6 +148,13 @@ class Survey:
                 f"Column {name!r} has the weight {code:g}, far above the others, which looks like a missing-value "
                 "code. If it is one, replace it with NaN, or leave its cells empty in the file. If it is a real "
                 f"weight, give not_missing=[{code:g}] (--not-missing {code:g})."
+            )
+        # The estimates follow a heavy person, whose score is then near 0, so the sandwich misses their variance.
+        if (people := self.frequencies.sum()) >= 50 and (heaviest := self.weights.max()) > 0.2 * people:
+            warn(
+                f"Column {name!r} gives one person {heaviest / people:.0%} of all the weight: "
+                f"{first_offender(frame[name], self.weights == heaviest)}. The estimates hinge on that person, and "
+                "their standard errors are too small. Correct or trim the weights."
             )
 
     def __str__(self) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Self
 
 import numpy as np
@@ -14,7 +14,7 @@ from lcmjax.components import probabilities
 from lcmjax.components.base import Cell, Centres, Coefficients, Family, Features, Measurement, Rows, StartValues, Values
 from lcmjax.data.codebook import Codebook
 from lcmjax.data.columns import column_names
-from lcmjax.data.levels import declared_levels, encode_levels
+from lcmjax.data.levels import declared_levels, encode_levels, warn_of_copies
 
 Levels = Iterable[Hashable] | Mapping[Hashable, Iterable[Hashable]] | None
 
@@ -52,6 +52,7 @@ class Categorical(Family):
             book.levels(item) if declared is None else declared_levels(item, declared)
             for item, declared in zip(self.items, self.levels, strict=True)
         )
+        book.check(partial(warn_of_copies, self.items))
         return [CategoricalItems(self.items, levels, None)]
 
     def only(self, items: Sequence[Hashable]) -> Family:

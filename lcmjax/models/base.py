@@ -199,7 +199,7 @@ class Model[Result: Fit](abc.ABC):
         self, selection: Selection, not_missing: Iterable[float], template: dict | None = None
     ) -> tuple[Spec, Sample]:
         genuine = [float(value) for value in listed(not_missing)]
-        selection.survey.check_codes(selection.frame, genuine)
+        selection.survey.check_weights(selection.frame, genuine)
         bound = self._bound(
             Codebook(selection.frame, genuine, frequencies=selection.survey.frequencies, template=template)
         )

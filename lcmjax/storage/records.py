@@ -18,6 +18,7 @@ def of_estimate(estimate: Estimate, settings: Settings) -> dict[str, Any]:
     assert estimate.spec.book is not None
     return {
         "codebook": estimate.spec.book.facts,
+        "not_missing": list(estimate.spec.book.not_missing),
         "rows": _row_names(estimate.spec),
         "fixed": estimate.spec.table.fixed,
         **{name: getattr(estimate, name) for name in _FIELDS},
@@ -30,7 +31,7 @@ def of_estimate(estimate: Estimate, settings: Settings) -> dict[str, Any]:
 
 
 def codebook(record: dict[str, Any]) -> Codebook:
-    return Codebook(None, facts=record["codebook"])
+    return Codebook(None, record.get("not_missing", ()), record["codebook"])
 
 
 def to_estimate(record: dict[str, Any], spec: Spec) -> Estimate:
