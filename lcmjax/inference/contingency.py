@@ -6,7 +6,6 @@ that some person could be in are ever listed.
 
 import math
 from functools import cached_property
-from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -131,10 +130,8 @@ class AnswerTable:
 
     def _isolated(self) -> Bool[np.ndarray, " pattern"]:
         """The patterns that contradict all others. Their missing answers do not matter to the saturated model."""
-        item = np.repeat(np.arange(len(self.sizes)), self.sizes)
-        answers = self.codes[item]
-        chosen = (answers == np.concatenate([np.arange(size) for size in self.sizes])[:, None]).astype(np.float32)
-        rejected = (answers >= 0) - chosen
+        chosen = _one_hot(self.codes, self.sizes).astype(np.float32)
+        rejected = np.repeat(self.codes >= 0, self.sizes, axis=0) - chosen
         blocks = np.array_split(chosen.T, -(-chosen.shape[1] // 256))
         return np.concatenate([(block @ rejected == 0).sum(1) == 1 for block in blocks])
 
@@ -148,19 +145,28 @@ class AnswerTable:
         if self.cells <= max(1024, counts.sum()) and self.completions.sum() <= MAX_COMPLETIONS:
             _, cells, chance = self._saturated
             codes, counts = np.stack(np.unravel_index(cells.astype(int), self.sizes.tolist())), chance * counts.sum()
-        rows, probabilities = [], self._probabilities(estimate)
-        for a, b in combinations(range(len(items) - (self._groups is not None)), 2):
-            both = (codes[a] >= 0) & (codes[b] >= 0)
-            expected = probabilities[a] * estimate.proportions @ probabilities[b].T
-            seen = np.bincount(codes[a, both] * self.sizes[b] + codes[b, both], counts[both], expected.size)
-            if n := seen.sum():
-                first, second = self.levels[items[a]].tolist(), self.levels[items[b]].tolist()
-                rows += [
-                    (items[a], items[b], first[i], second[j], n, seen[i * len(second) + j] / n, expected[i, j])
-                    for i, j in np.ndindex(expected.shape)
-                ]
-        columns = ["first", "second", "first_level", "second_level", "n", "observed", "expected"]
-        return pd.DataFrame(rows, columns=columns, dtype=object).astype(dict.fromkeys(columns[4:], float))
+        # The levels of all the items, in one list.
+        items = items[: len(items) - (self._groups is not None)]
+        sizes, probabilities = self.sizes[: len(items)], np.vstack(self._probabilities(estimate))
+        item, seen = np.repeat(np.arange(len(items)), sizes), np.zeros((sizes.sum(),) * 2)
+        for first in range(0, len(counts), 4096):
+            chosen = _one_hot(codes[: len(items), first : first + 4096], sizes).astype(float)
+            seen += chosen * counts[first : first + 4096] @ chosen.T
+        starts = sizes.cumsum() - sizes
+        n = np.add.reduceat(np.add.reduceat(seen, starts), starts, axis=1)[np.ix_(item, item)]
+        a, b = np.nonzero((item[:, None] < item) & (n > 0))
+        a, b = np.stack([a, b])[:, np.lexsort((item[b], item[a]))]
+        names = pd.Series(items, dtype=object).to_numpy()[item]
+        levels = pd.Series([level for name in items for level in self.levels[name].tolist()], dtype=object).to_numpy()
+        labels = {"first": names[a], "second": names[b], "first_level": levels[a], "second_level": levels[b]}
+        expected = (probabilities[a] * probabilities[b]) @ estimate.proportions
+        return pd.DataFrame(labels, dtype=object).assign(n=n[a, b], observed=seen[a, b] / n[a, b], expected=expected)
+
+
+def _one_hot(
+    codes: Int[np.ndarray, "item pattern"], sizes: Int[np.ndarray, " item"]
+) -> Bool[np.ndarray, "level pattern"]:
+    return np.repeat(codes, sizes, axis=0) == np.concatenate([np.arange(size) for size in sizes])[:, None]
 
 
 def _fit_multinomial(
