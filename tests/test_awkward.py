@@ -41,6 +41,40 @@ def test_a_copied_item_is_named(survey, recode):
         lj.LCA([*ITEMS, "copy"], 2).parameter_names(survey.assign(copy=survey["b"].map(recode)))
 
 
+def test_a_copied_item_is_named_in_a_frequency_table(survey):
+    table = survey.assign(copy=survey["a"]).value_counts(["a", "b", "c", "copy"]).reset_index()
+    with pytest.warns(lj.FitWarning) as caught:
+        lj.LCA(["a", "b", "c", "copy"], 1).fit(table, frequencies="count")
+    assert "'a' and 'copy' hold the same answers" in str(caught[0].message)
+
+
+def test_a_rescaled_copy_is_named(scores):
+    with pytest.warns(lj.FitWarning, match="'y' and 'copy' hold the same answers"):
+        lj.LPA([*"xyz", "copy"], 2).parameter_names(scores.assign(copy=7 - 0.3 * scores["y"]))
+
+
+def test_a_prior_does_not_hide_a_separated_response(people):
+    model = lj.Mixture([lj.Regression("passed ~ x", response="binary")], 1)
+    with pytest.warns(lj.FitWarning, match=r"no finite estimate of .*slope\[passed~x\]"):
+        model.fit(people.assign(passed=1 * (people["x"] > 0)), prior=1)
+
+
+def test_a_split_ballot_shows_no_false_dependence(survey):
+    data = survey.assign(a=survey["a"].mask(survey.index < 300), b=survey["b"].mask(survey.index >= 300))
+    cells = CLASSES.fit(data, starts=12).bivariate_residuals(cells=True).set_index(["first", "second"]).sort_index()
+    assert ("a", "b") not in cells.index
+    counted = pd.crosstab(data["a"], data["c"]).to_numpy().ravel()
+    np.testing.assert_allclose(cells.loc[("a", "c")].eval("n * observed"), counted)
+
+
+def test_a_study_keeps_replicates_without_a_rare_answer():
+    values = {"prob[*=1]#1": 0.1, "prob[*=1]#2": 0.9, "prob[e=1]#*": 0.01}
+    study = lj.Study(lj.Population(CLASSES, values), {"n": 100}, {"own": lj.Analysis(starts=6)})
+    result = study.run(replicates=8, seed=1)
+    assert any(study.data(number, seed=1)["e"].sum() == 0 for number in range(1, 9))
+    assert result.failures.empty
+
+
 def test_items_that_differ_in_the_last_row_are_no_copies(survey):
     other = survey["a"].mask(survey.index == survey.index[-1], 1 - survey["a"])
     assert "prob[other=1]#1" in lj.LCA([*ITEMS, "other"], 2).parameter_names(survey.assign(other=other))

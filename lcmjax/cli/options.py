@@ -5,6 +5,8 @@ from argparse import ArgumentParser, ArgumentTypeError
 from pathlib import Path
 from typing import Any
 
+from lcmjax.data.limits import CLASSES
+
 MANY: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
 
 
@@ -14,7 +16,9 @@ def class_counts(text: str) -> list[int]:
         match = re.fullmatch(r"\s*(\d+)(?:-(\d+))?\s*", part)
         if not match or not 1 <= int(match[1]) <= int(match[2] or match[1]):
             raise ArgumentTypeError(f"{text!r} is not a range or a list of classes, such as 1-6 or 2,4")
-        counts += range(int(match[1]), int(match[2] or match[1]) + 1)
+        if (last := int(match[2] or match[1])) > CLASSES.most:
+            raise ArgumentTypeError(f"{text!r} goes past the limit of {CLASSES.most:,} classes")
+        counts += range(int(match[1]), last + 1)
     return counts
 
 

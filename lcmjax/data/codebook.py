@@ -9,6 +9,7 @@ import pandas as pd
 from jaxtyping import Float
 
 from lcmjax.data.columns import centre_and_scale, mean_count, select
+from lcmjax.data.copies import Signature, warn_of_copies
 from lcmjax.data.formula import Design
 from lcmjax.data.layout import Stack
 from lcmjax.data.levels import find_levels
@@ -27,7 +28,7 @@ class Codebook:
     """The first wave's columns, if the rows are those of a stack."""
     frequencies: Float[np.ndarray, " row"] | None = None
     template: dict[tuple, Any] | None = None
-    """The scales that the replicates of a study share, so that their starts can run side by side."""
+    """The scales that the replicates of a study share, so that their starts can run side by side, and levels."""
 
     def learn[Fact](self, key: tuple, find: Callable[[pd.DataFrame], Fact]) -> Fact:
         if self.rows is not None:
@@ -67,11 +68,23 @@ class Codebook:
         if self.rows is not None:
             guard(self.rows)
 
+    def check_copies(self, items: Sequence[Hashable], signature: Signature) -> None:
+        """Among enough people, since a few can agree by chance."""
+        if self.rows is not None and self.frequencies is not None and self.frequencies.sum() >= 50:
+            warn_of_copies(self.rows, items, signature)
+
     def stacked(self, stack: Stack) -> Self:
         return replace(self, rows=None if self.rows is None else stack.long(self.rows), scope=stack.sources[0])
 
     def levels(self, item: Hashable) -> pd.Index:
         return self.learn(("levels", item), lambda rows: find_levels(rows[item]))
+
+    def item_levels(self, item: Hashable) -> pd.Index:
+        """A replicate in which all gave one answer takes the population's. Leaving it out would bias a study."""
+        known = (self.template or {}).get(("population", item))
+        if known is None or self.rows is None or self.rows[item].nunique() != 1:
+            return self.levels(item)
+        return self.learn(("levels", item), lambda _: known)
 
     def centre_and_scale(self, item: Hashable) -> tuple[float, float]:
         return self.learn_scale(("scale", item), lambda rows: centre_and_scale(rows[item], self.not_missing))

@@ -1,8 +1,6 @@
 """The levels of categorical items, and their integer codes."""
 
-from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
-from itertools import chain
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
@@ -11,7 +9,7 @@ from jaxtyping import Int
 
 from lcmjax.data import missing_codes
 from lcmjax.data.columns import check_no_labelled_gap, first_offender, is_ordered, show, whole
-from lcmjax.errors import DataError, warn
+from lcmjax.errors import DataError
 
 MAX_LEVELS = 20
 """More distinct values than this are taken for a measurement or an identifier, unless they are declared."""
@@ -34,7 +32,7 @@ def find_levels(column: pd.Series) -> pd.Index:
     if len(found) == 1:
         raise DataError(
             f"Column {column.name!r} has the single value {show(found)}, so it cannot tell classes apart. "
-            "Drop it from the items or, if its empty cells mean 'no', fill them in."
+            "Drop it from the items or, if its empty cells mean 'no', fill them in. To keep it, give its levels=."
         )
     if not is_ordered(column):
         _check_is_item(column, found)
@@ -114,25 +112,6 @@ def _check_is_item(column: pd.Series, found: list[Hashable]) -> None:
             f"Column {name!r} has the values {', '.join(f'{v:g}' for v in np.unique(values))}, and {code:g} looks like "
             f"a missing-value code. If it is one, {missing_codes.REMEDY.format(code=code)}. "
             f"If they are all answers, {declare}."
-        )
-
-
-def warn_of_copies(items: Sequence[Hashable], data: pd.DataFrame) -> None:
-    """Of two items that are one, however their answers are coded. A few rows can agree by chance."""
-    if len(data) < 50:
-        return
-    suspects = [list(items)]
-    for rows in (slice(256), slice(None)):  # The first rows tell almost all items apart.
-        alike = defaultdict(list)
-        for item in chain(*suspects):
-            codes = pd.factorize(data[item].to_numpy()[rows])[0]
-            if rows.stop or (codes > 0).any():
-                alike[codes.astype(np.int16).tobytes()].append(item)
-        suspects = [names for names in alike.values() if len(names) > 1]
-    for first, second, *_ in suspects[:1]:
-        warn(
-            f"Columns {first!r} and {second!r} hold the same answers, or the same in other codes. The model takes them "
-            "for independent evidence, so its classes will tend to copy them. Drop one from the items."
         )
 
 

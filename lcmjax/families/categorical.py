@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -14,7 +14,8 @@ from lcmjax.components import probabilities
 from lcmjax.components.base import Cell, Centres, Coefficients, Family, Features, Measurement, Rows, StartValues, Values
 from lcmjax.data.codebook import Codebook
 from lcmjax.data.columns import column_names
-from lcmjax.data.levels import declared_levels, encode_levels, warn_of_copies
+from lcmjax.data.copies import in_any_codes
+from lcmjax.data.levels import declared_levels, encode_levels
 
 Levels = Iterable[Hashable] | Mapping[Hashable, Iterable[Hashable]] | None
 
@@ -49,10 +50,10 @@ class Categorical(Family):
 
     def bind(self, book: Codebook) -> list[Measurement]:
         levels = tuple(
-            book.levels(item) if declared is None else declared_levels(item, declared)
+            book.item_levels(item) if declared is None else declared_levels(item, declared)
             for item, declared in zip(self.items, self.levels, strict=True)
         )
-        book.check(partial(warn_of_copies, self.items))
+        book.check_copies(self.items, in_any_codes)
         return [CategoricalItems(self.items, levels, None)]
 
     def only(self, items: Sequence[Hashable]) -> Family:

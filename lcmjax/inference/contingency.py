@@ -138,22 +138,17 @@ class AnswerTable:
     def bivariate(self, estimate: Estimate) -> pd.DataFrame:
         """A row for each cell of each pair of items, with the observed and expected proportions.
 
-        Where the whole table is small enough to estimate, the observed margins are the saturated model's, as in Mplus.
-        Otherwise they are those of the people who answered both items.
+        The observed margins are the saturated model's, as in Mplus, where the whole table is small enough to estimate
+        and half of the people answered both items. Otherwise they are those of the people who did, if any.
         """
-        codes, counts, items = self.codes, self.observed, list(self.levels)
-        if self.cells <= max(1024, counts.sum()) and self.completions.sum() <= MAX_COMPLETIONS:
+        items = list(self.levels)[: len(self.levels) - (self._groups is not None)]
+        sizes, people = self.sizes[: len(items)], self.observed.sum()
+        seen, n = _two_way(self.codes[: len(items)], sizes, self.observed)
+        if self.cells <= max(1024, people) and self.completions.sum() <= MAX_COMPLETIONS:
             _, cells, chance = self._saturated
-            codes, counts = np.stack(np.unravel_index(cells.astype(int), self.sizes.tolist())), chance * counts.sum()
-        # The levels of all the items, in one list.
-        items = items[: len(items) - (self._groups is not None)]
-        sizes, probabilities = self.sizes[: len(items)], np.vstack(self._probabilities(estimate))
-        item, seen = np.repeat(np.arange(len(items)), sizes), np.zeros((sizes.sum(),) * 2)
-        for first in range(0, len(counts), 4096):
-            chosen = _one_hot(codes[: len(items), first : first + 4096], sizes).astype(float)
-            seen += chosen * counts[first : first + 4096] @ chosen.T
-        starts = sizes.cumsum() - sizes
-        n = np.add.reduceat(np.add.reduceat(seen, starts), starts, axis=1)[np.ix_(item, item)]
+            codes = np.stack(np.unravel_index(cells.astype(int), self.sizes.tolist()))
+            seen, n = np.where(n >= people / 2, _two_way(codes[: len(items)], sizes, chance * people), (seen, n))
+        item, probabilities = np.repeat(np.arange(len(items)), sizes), np.vstack(self._probabilities(estimate))
         a, b = np.nonzero((item[:, None] < item) & (n > 0))
         a, b = np.stack([a, b])[:, np.lexsort((item[b], item[a]))]
         names = pd.Series(items, dtype=object).to_numpy()[item]
@@ -161,6 +156,17 @@ class AnswerTable:
         labels = {"first": names[a], "second": names[b], "first_level": levels[a], "second_level": levels[b]}
         expected = (probabilities[a] * probabilities[b]) @ estimate.proportions
         return pd.DataFrame(labels, dtype=object).assign(n=n[a, b], observed=seen[a, b] / n[a, b], expected=expected)
+
+
+def _two_way(
+    codes: Int[np.ndarray, "item pattern"], sizes: Int[np.ndarray, " item"], counts: Float[np.ndarray, " pattern"]
+) -> tuple[Float[np.ndarray, "level level"], Float[np.ndarray, "level level"]]:
+    """For the levels of all the items in one list: how many chose each two, and how many answered both their items."""
+    seen, starts = np.zeros((sizes.sum(),) * 2), sizes.cumsum() - sizes
+    for first in range(0, len(counts), 4096):
+        chosen = _one_hot(codes[:, first : first + 4096], sizes).astype(float)
+        seen += chosen * counts[first : first + 4096] @ chosen.T
+    return seen, np.add.reduceat(np.add.reduceat(seen, starts), starts, axis=1).repeat(sizes, 0).repeat(sizes, 1)
 
 
 def _one_hot(

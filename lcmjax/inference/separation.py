@@ -17,7 +17,9 @@ _PINNED = 0.1
 def divergent_directions(estimate: Estimate) -> Float[np.ndarray, "direction cell cls"]:
     """Changes of the values that leave every fitted probability and rate as it is, because those it affects are 0."""
     spec = estimate.spec
-    if estimate.prior or not spec.is_logit.any() or (index := spec.table.free_index(held=~spec.is_logit)).max() < 0:
+    # A prior bounds the logits of the classes, but not those of a response that is separated in the whole sample.
+    held = ~spec.is_logit | (np.arange(len(spec.cells))[:, None] < spec.bounds[len(spec.priors)] * bool(estimate.prior))
+    if held.all() or (index := spec.table.free_index(held=held)).max() < 0:
         return np.empty((0, *estimate.values.shape))
     limits.PARAMETERS.check(index.max() + 1)
     information = np.zeros((index.max() + 2,) * 2)

@@ -35,7 +35,7 @@ def separated(names: list[str]) -> Problem:
     message = (
         f"There is no finite estimate of {show(names, 8)}, so NaN is shown: the likelihood keeps rising, because "
         "a class, a move or an answer never occurs at some value of a covariate (separation). Merge sparse categories, "
-        "correct any outlier, drop the term, or fit with prior=1."
+        "correct any outlier, or drop the term. Unless an answer is separated in the whole sample, prior=1 also helps."
     )
     return Problem("separation", message, disqualifies=False)
 

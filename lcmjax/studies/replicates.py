@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool
 
+from lcmjax.components.placed import unplaced
 from lcmjax.data.missing_codes import ALL_REAL
 from lcmjax.data.survey import SurveyColumns
 from lcmjax.errors import DataError
@@ -46,7 +47,8 @@ class Replicates:
 
     def bind(self, model: Model, design: SurveyColumns) -> list[Any]:
         """For each, the bound spec and the sample, or the failure. They share their scales."""
-        template: dict[tuple, Any] = {}
+        families = map(unplaced, self._population._fit._estimate.spec.families)
+        template = {("population", item): own for f in families for item, own in (f.categories() or {}).items()}
         found: dict[int, tuple[Spec, Sample]] = {}
         if (
             self.are_wide

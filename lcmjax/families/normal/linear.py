@@ -14,6 +14,7 @@ from lcmjax.arrays import AnyArray, namespace
 from lcmjax.components.base import Cell, Centres, Coefficients, Identifies, Measurement, StartValues, Values
 from lcmjax.components.predictors import Predictors
 from lcmjax.data.codebook import Codebook
+from lcmjax.data.copies import in_any_units
 from lcmjax.data.formula import Terms, check_independent
 from lcmjax.families.normal.continuous import FEW_ITEMS
 from lcmjax.families.normal.covariances import CovarianceCells, CovariancePattern
@@ -25,6 +26,8 @@ from lcmjax.families.normal.missing import ByRow
 def bind_normal(pattern: CovariancePattern, terms: Terms, varying: Sequence[Any], book: Codebook) -> Measurement:
     items: tuple[Hashable, ...] = pattern.names
     scales = JointNormal.measure(items, book)
+    if not pattern.is_full:  # Those are refused if they are collinear.
+        book.check_copies(items, in_any_units)
     if not pattern.pairs and not terms.terms:
         return IndependentNormal(**scales, equal_variances=pattern.variances == "equal")
     predictors = Predictors.learn(terms, book, items)
