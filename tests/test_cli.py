@@ -252,7 +252,7 @@ def test_an_absent_file_is_named(tmp_path, capsys):
     assert "absent.csv" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("classes", ["0-3", "4-2", "three"])
+@pytest.mark.parametrize("classes", ["0-3", "4-2", "three", "1-99999999999"])
 def test_a_bad_range_of_classes(classes, capsys):
     with pytest.raises(SystemExit, match="2"):
         main(["demo", "--classes", classes])

@@ -57,7 +57,7 @@ class Memory(NamedTuple):
 
 
 def begin(objective: Objective, values: Values) -> Memory:
-    return Memory(values, values, *jnp.array([0.0, 4.0]), Record.fresh())
+    return Memory(values, values, jnp.zeros(()), jnp.full((), 4.0, float), Record.fresh())
 
 
 def em_map(objective: Objective, values: Values, active: Bool[Array, " cls"]) -> tuple[Expectation, Values]:
