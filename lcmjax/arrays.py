@@ -28,7 +28,7 @@ COMPILER_OPTIONS: dict[Compiler, dict[str, Any]] = {
     "quick": _ON_A_CPU | {"xla_llvm_disable_expensive_passes": True},
     # It takes twice as long, and speeds up a step of one class variable by about a twentieth.
     "thorough": _ON_A_CPU,
-    # Eigen's products take a tenth less time than the library's when several starts share them.
+    # Eigen takes up to a tenth less time than the library over large products, and half as much again over small ones.
     "large products": _ON_A_CPU | {"xla_cpu_experimental_ynn_fusion_type": ""},
 }
 

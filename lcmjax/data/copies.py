@@ -21,9 +21,10 @@ def in_any_codes(column: pd.Series) -> np.ndarray:
 def in_any_units(column: pd.Series) -> np.ndarray:
     values = numbers(column)
     seen = values[~np.isnan(values)]
-    if not (others := seen[seen != seen[:1]]).size:
+    if not len(seen) or not (extent := np.ptp(seen)):
         return -1.0 * np.isnan(values)
-    scaled = (values - seen[0]) / np.copysign(np.ptp(seen), others[0] - seen[0])
+    first, other = seen[0], np.argmax(seen != seen[0])
+    scaled = (values - first) / np.copysign(extent, seen[other] - first)
     return np.nan_to_num(scaled.round(6) + 0.0, nan=-2)  # The sum turns -0 into 0.
 
 

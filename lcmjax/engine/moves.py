@@ -105,7 +105,8 @@ class Moves:
 
         rows = np.resize(rng.permutation(len(weights)), places)
         hosts, typical = joint[:, rows].argmax(0), family.spread(own) ** 2 @ shares[:, None]
-        means = np.where(np.isnan(y[:, rows]), family.profile(own)[:, hosts], family.centre + family.scale * y[:, rows])
+        picked = family.centre + family.scale * y.take(rows, 1)
+        means = np.where(np.isnan(picked), family.profile(own).take(hosts, 1), picked)
         begun = np.vstack([means, typical * rng.uniform(0.15, 1, places)])
         share = np.minimum(8 * 5 ** rng.random(places) / len(weights), 0.25)
         new, share, gains = _fit_alone(family, features, weights, begun, share)

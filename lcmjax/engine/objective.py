@@ -104,7 +104,6 @@ class Objective(Module):
             for component, own, rows, people, gradient in terms:
                 stats.append(gradient if (quicker := component.statistics(rows, people)) is None else quicker)
                 curvatures.append(component.curvature(own, rows, people))
-            # In float32 it would overwrite its input, and the quick compiler vectorises no loop that does.
             return (logliks * weights).astype(jnp.float64).sum(), log_prior, stats, curvatures
 
         return sum_blocks(one_block, self.data.rounded if dtype == jnp.float32 else self.data.exact)

@@ -129,8 +129,9 @@ class CategoricalItems(Measurement):
         item, code = self._layout()
         if self.contrasts is None:
             return (rows[item] == code[:, None]).view(np.uint8)
-        kept = self.contrasts.kept
-        return np.vstack([np.ones((1, rows.shape[1]), bool), rows[item[kept]] == code[kept, None]]).view(np.uint8)
+        item, code = item[self.contrasts.kept], code[self.contrasts.kept, None]
+        chosen = rows[item] == code
+        return np.vstack([np.ones((1, rows.shape[1]), bool), chosen]).view(np.uint8)
 
     def coefficients(self, values: Values) -> Coefficients:
         log_p = probabilities.log(values)

@@ -52,8 +52,9 @@ class AnswerTable:
         example, pattern = distinct_rows([codes])
         counts = np.bincount(pattern, sample.survey.totals)
         kept = (counts > 0) & (codes[:items, example] >= 0).any(0)
-        self.codes: Int[np.ndarray, "item pattern"] = codes[:, example[kept]]
-        self._pattern = sample.pattern[example[kept]]
+        example = example[kept]
+        self.codes: Int[np.ndarray, "item pattern"] = codes[:, example]
+        self._pattern = sample.pattern[example]
         self.observed: Float[np.ndarray, " pattern"] = counts[kept]
         self.cells = math.prod(self.sizes.tolist())
 

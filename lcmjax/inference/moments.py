@@ -53,7 +53,8 @@ def moment_residuals(estimate: Estimate, order: Sequence[int], labels: Sequence[
     tables, (first, second) = [], np.triu_indices(len(items))
     for label, total in zip([*labels, "all"], [*sums, np.sum(sums, 0)], strict=True):
         with np.errstate(all="ignore"):
-            mean, square = total[:, 1] / total[:, 0], total[:, 2] / total[:, 0]
+            count, linear, quadratic = np.unstack(total, axis=1)
+            mean, square = linear / count, quadratic / count
             covariance = square - mean * mean.mT
             mean, sd = np.linalg.diagonal(mean), np.sqrt(np.diag(covariance[1])) * scale
         moments = np.c_[centre + scale * mean, (covariance * scale * scale[:, None])[:, first, second]]

@@ -49,5 +49,6 @@ def involved(spec: Spec, directions: Float[np.ndarray, "direction cell cls"]) ->
         return np.zeros(directions.shape[1:], bool)
     metric, is_slope = spec.metric(np.arange(len(spec.cells))), np.array([cell.kind == "slope" for cell in spec.cells])
     # Each cell's own scale, without what a slope does to the intercept.
-    scale = np.linalg.norm(metric * (is_slope[:, None] == is_slope), axis=0)
+    is_alike = np.equal.outer(is_slope, is_slope)
+    scale = np.linalg.norm(metric * is_alike, axis=0)
     return (np.abs(directions) * scale[:, None] > 1e-2).any(0)

@@ -69,7 +69,7 @@ class Uncertainty:
             sizes, vectors = np.linalg.eigh(unit)
             kept, flat = vectors[:, sizes > _FLAT], vectors[:, sizes <= _FLAT]
             inverse = kept / sizes[sizes > _FLAT] @ kept.T
-        inverse *= scale * scale[:, None]
+        inverse *= np.outer(scale, scale)
         return basis @ inverse @ basis.T if is_reduced else inverse, basis * scale, flat
 
     def distrust(self) -> None:

@@ -84,7 +84,8 @@ class StepFit(Differences):
         for first in self._people.lineage.firsts:
             for variable in first.variables:
                 codes, order = first.codes(variable, len(index)), self._order[: len(variable.table)]
-                weights = np.where(np.isnan(codes), np.nan, variable.table[order][:, np.nan_to_num(codes).astype(int)])
+                weights = variable.table[order].take(np.nan_to_num(codes).astype(int), 1)
+                weights = np.where(np.isnan(codes), np.nan, weights)
                 found[variable.wave] = pd.DataFrame(weights.T, index, self._labels.index[: len(order)])
         return found[None] if None in found else pd.concat(found, axis=1, names=["wave"])
 

@@ -138,7 +138,8 @@ def _thin_people(
     if (thinnest := _thinness(variances, covariances, shares)[cls]) >= THIN:
         return np.inf
     if covariances is None:
-        return counts @ ~np.isnan(y[variances[:, cls] < 2 * thinnest * (variances @ shares)]).all(0)
+        is_thin = variances[:, cls] < 2 * thinnest * (variances @ shares)
+        return counts @ ~np.isnan(y[is_thin]).all(0)
     excess, members = covariances[cls] - 2 * thinnest * np.tensordot(shares, covariances, 1), counts > 1e-6
     patterns, pattern = np.unique(~np.isnan(y[:, members]), axis=1, return_inverse=True)
     is_thin = np.array([np.linalg.eigvalsh(excess[np.ix_(seen, seen)]).min(initial=0) < 0 for seen in patterns.T], bool)
