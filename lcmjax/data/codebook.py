@@ -28,7 +28,7 @@ class Codebook:
     """The first wave's columns, if the rows are those of a stack."""
     frequencies: Float[np.ndarray, " row"] | None = None
     template: dict[tuple, Any] | None = None
-    """The scales that the replicates of a study share, so that their starts can run side by side, and levels."""
+    """What a study's replicates share: the population's levels, and scales that let their starts run side by side."""
 
     def learn[Fact](self, key: tuple, find: Callable[[pd.DataFrame], Fact]) -> Fact:
         if self.rows is not None:

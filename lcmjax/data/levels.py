@@ -32,7 +32,8 @@ def find_levels(column: pd.Series) -> pd.Index:
     if len(found) == 1:
         raise DataError(
             f"Column {column.name!r} has the single value {show(found)}, so it cannot tell classes apart. "
-            "Drop it from the items or, if its empty cells mean 'no', fill them in. To keep it, give its levels=."
+            "Drop it from the items or, if its empty cells mean 'no', fill them in. A latent class model keeps it if "
+            "you give its levels=."
         )
     if not is_ordered(column):
         _check_is_item(column, found)
