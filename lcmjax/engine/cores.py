@@ -104,9 +104,7 @@ class _Pool:
 
     def run(self, jobs: Jobs, watch: Watch) -> Outcomes:
         outcomes, queue = Outcomes.pending(jobs), _Queue(jobs, self._workers.count)
-        # Single lanes hold long jobs of unknown length. Those that share the cores end closer together than in turn.
-        most = self._workers.threads if self._lanes == 1 else self._workers.count
-        threads = min(most, max(queue.datasets, -(-len(queue) // self._lanes)))
+        threads = min(self._workers.count, max(queue.datasets, -(-len(queue) // self._lanes)))
         futures = [self._workers.submit(self._drain, queue, jobs, outcomes) for _ in range(threads)]
         return collect(futures, outcomes, watch)
 

@@ -89,8 +89,7 @@ class Workers:
     def __init__(self, device: Any) -> None:
         self.device, self.stop = device, threading.Event()
         self.count = (os.process_cpu_count() or 1) if device.platform == "cpu" else 1
-        self.threads = max(self.count, 8)
-        self._executor = ThreadPoolExecutor(self.threads, "lcmjax")
+        self._executor = ThreadPoolExecutor(max(self.count, 2), "lcmjax")
 
     def submit(self, function: Callable[..., Any], *args: Any) -> Future:
         def task() -> Any:
