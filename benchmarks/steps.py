@@ -12,7 +12,7 @@ import lcmjax as lj
 from benchmarks import inputs
 from lcmjax.data.survey import SurveyColumns
 from lcmjax.engine import em, lanes
-from lcmjax.engine.cores import place_data
+from lcmjax.engine.cores import is_thorough, place_data
 from lcmjax.engine.devices import arrange
 from lcmjax.engine.objective import Objective
 from lcmjax.engine.pool import Source, Workers
@@ -41,8 +41,7 @@ def step_seconds(model, data):
     state = lanes.idle_lanes(em, objective, layout.lanes)
     state.values[:] = Starts(spec, sample, 0).unsplit(np.full(layout.lanes, RANDOM))
     state.gauges[:, : lanes.BUDGET + 1] = lanes.fresh_gauges(spec.classes, 1000)
-    program = lanes.program(lanes.advance, layout.compiler_for(layout.lanes, spec.classes))
-    advance = partial(program, em, objective, state, np.int32(STEPS))
+    advance = partial(lanes.program(lanes.advance, is_thorough(objective)), em, objective, state, np.int32(STEPS))
     assert (advance().gauges[:, lanes.STEPS] == STEPS).all()
     return fastest(advance) / (STEPS * layout.lanes), spec.cost(spec.features(sample.rows, slice(1)))
 

@@ -3,7 +3,7 @@
 import weakref
 from collections.abc import Callable
 from functools import cache, wraps
-from typing import Any, Literal, Self, cast
+from typing import Any, Self, cast
 
 import equinox as eqx
 import jax
@@ -14,23 +14,17 @@ from jax.typing import DTypeLike
 type AnyArray = Any
 """A NumPy or a JAX array."""
 
-type Compiler = Literal["quick", "thorough", "large products"]
 
-_ON_A_CPU = {
+CPU_OPTIONS: dict[str, Any] = {
     # XLA stops at 256-bit vectors unless asked, which leaves a tenth of the speed of an AVX-512 core unused.
     "xla_cpu_prefer_vector_width": 512,
     "xla_cpu_multi_thread_eigen": False,
     # Only products go to its library, which is slower than its own code at reducing over a few classes.
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
 }
-COMPILER_OPTIONS: dict[Compiler, dict[str, Any]] = {
-    # For programs of many small operations, which take longer to compile than to run.
-    "quick": _ON_A_CPU | {"xla_llvm_disable_expensive_passes": True},
-    # It takes twice as long, and speeds up a step of one class variable by about a twentieth.
-    "thorough": _ON_A_CPU,
-    # Eigen takes up to a tenth less time than the library over large products, and half as much again over small ones.
-    "large products": _ON_A_CPU | {"xla_cpu_experimental_ynn_fusion_type": ""},
-}
+
+QUICK_TO_COMPILE = CPU_OPTIONS | {"xla_llvm_disable_expensive_passes": True}
+"""Compiler options for programs of many small operations, which take longer to compile than to run."""
 
 
 class Module(eqx.Module):
@@ -63,13 +57,13 @@ def remembered[Function: Callable[..., Any]](function: Function) -> Function:
 
 def quick_jit(*static: int) -> Callable[[Callable[..., Any]], Any]:
     """`jax.jit` for a program that is called a few times, given the positions of its static arguments."""
-    return lambda function: jax.jit(function, static_argnums=static, compiler_options=COMPILER_OPTIONS["quick"])
+    return lambda function: jax.jit(function, static_argnums=static, compiler_options=QUICK_TO_COMPILE)
 
 
 @cache
 def pass_jit(function: Callable[..., Any], static: tuple[int, ...], optimised: bool) -> Any:
     """As `quick_jit`. Unless it is `optimised`, it compiles in a quarter of the time and runs five times as long."""
-    options = COMPILER_OPTIONS["quick"] | ({} if optimised else {"xla_backend_optimization_level": 0})
+    options = QUICK_TO_COMPILE | ({} if optimised else {"xla_backend_optimization_level": 0})
     return jax.jit(function, static_argnums=static, compiler_options=options)
 
 

@@ -29,7 +29,7 @@ def work(survey):
         idle = lanes.idle_lanes(em, objective.changed(data=data[0]), JOBS)
         fresh = lanes.Lanes(*jobs.fresh(np.arange(JOBS), idle.gauges.shape[1]), idle.memory)
         for number, own in enumerate(data):
-            found = lanes.program(lanes.advance, "quick")(em, objective.changed(data=own), fresh, np.int32(40))
+            found = lanes.program(lanes.advance, False)(em, objective.changed(data=own), fresh, np.int32(40))
             expected.record(*(np.asarray(array)[jobs.dataset == number] for array in found[:2]))
     return sources, objective, jobs, expected
 

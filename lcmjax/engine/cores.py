@@ -2,14 +2,14 @@
 
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import jax
 import numpy as np
 from jaxtyping import Int
 
-from lcmjax.engine.devices import Layout
+from lcmjax.engine.devices import MANY_ROWS, Layout
 from lcmjax.engine.lanes import RUNNING, STATUS, Algorithm, Lanes, idle_lanes, program
 from lcmjax.engine.objective import Data, Objective
 from lcmjax.engine.pool import Jobs, Outcomes, Run, Source, Watch, Workers, collect, compiling
@@ -35,8 +35,7 @@ class Cores:
         waiting = 255 if layout.is_crowded else 47 if layout.pad_classes else lanes
         places = 1 + min(waiting, max(1, _MOST_WAITING_VALUES // objective.spec.table.group.size))
         objective = objective.changed(data=self._data[0])
-        work = program(work_through, layout.compiler_for(lanes, objective.spec.classes))
-        return _Pool(self._workers, work, algorithm, objective, self._data, lanes, places).run
+        return _Pool(self._workers, algorithm, objective, self._data, lanes, places).run
 
 
 def place_data(workers: Workers, sources: Sequence[Source], block: int, fewest: int = 16) -> list[Data]:
@@ -50,6 +49,12 @@ def place_data(workers: Workers, sources: Sequence[Source], block: int, fewest: 
         Data(own._replace(**exact), own._replace(**rounded), source.sample.weights.sum())
         for own, source in zip(each, sources, strict=True)
     ]
+
+
+def is_thorough(objective: Objective) -> bool:
+    """Whether the slower compiler saves more time than it takes."""
+    blocks = objective.data.exact
+    return objective.spec.is_single and int(blocks.used) * blocks.weights.shape[1] > MANY_ROWS
 
 
 class _Queue:
@@ -79,19 +84,12 @@ class _Pool:
     """Runs any number of starts through one compiled program, which begins to compile as soon as the pool is made."""
 
     def __init__(
-        self,
-        workers: Workers,
-        work: Callable,
-        algorithm: Algorithm,
-        objective: Objective,
-        data: list[Data],
-        lanes: int,
-        places: int,
+        self, workers: Workers, algorithm: Algorithm, objective: Objective, data: list[Data], lanes: int, places: int
     ) -> None:
         self._workers, self._lanes, self._places = workers, lanes, places
         self._spans = np.array([(own.exact.first, own.exact.used) for own in data], np.int32)
         self._n = np.array([own.n for own in data], float)
-        self._work = partial(work, algorithm)
+        self._work = partial(program(work_through, is_thorough(objective)), algorithm)
         self._steps = 16 if data[0].exact.weights.size * lanes < 2**17 else 2
         self._ready = workers.submit(self._prepare, algorithm, objective)
 

@@ -7,7 +7,6 @@ from typing import Any, Literal, NamedTuple
 
 import jax
 
-from lcmjax.arrays import Compiler
 from lcmjax.errors import check_choice
 from lcmjax.spec.sample import Sample
 from lcmjax.spec.spec import Spec
@@ -104,8 +103,6 @@ class Layout(NamedTuple):
     polishing_lanes: int = 0
     """For the float64 finish, if it has fewer than the finalists."""
     is_crowded: bool = False
-    plain_features: int = 0
-    """Of one class variable on many rows, which repay a CPU's slower compiler. Otherwise 0."""
 
     @classmethod
     def choose(cls, platform: str, rows: int, features: int, block: int | None = None) -> Layout:
@@ -127,11 +124,6 @@ class Layout(NamedTuple):
 
     def lanes_for(self, finishing: bool, precise: bool) -> int:
         return (precise and self.polishing_lanes) or (self.finishing_lanes if finishing else self.lanes)
-
-    def compiler_for(self, lanes: int, classes: int) -> Compiler:
-        if not self.plain_features:
-            return "quick"
-        return "large products" if lanes > 1 and lanes * classes >= 16 and self.plain_features >= 40 else "thorough"
 
     @property
     def derivative_block(self) -> int:
@@ -160,14 +152,13 @@ def arrange(
     spec, sample = specs[0], max(samples, key=lambda sample: sample.block or 0)  # That packing cuts no group of any.
     rows, features = len(sample.weights), spec.cost(spec.features(sample.rows, slice(1)))
     layout = Layout.choose(platform, rows, features, sample.block)
-    layout = layout._replace(plain_features=features * (spec.is_single and rows > MANY_ROWS))
     if platform == "cpu" and spec.structure.slots > UNROLLED and not layout.pad_classes:
         # The loop over waves keeps the temporaries of every wave. Some of the many transitions are near 0, toward
         # which the best start creeps for a long time on its own.
         layout = layout._replace(block=256, lanes=4, finishing_lanes=1 if rows > MANY_ROWS else 4, polishing_lanes=1)
     elif starts is not None and layout.pad_classes:
         layout = _for_crowd(layout, samples, starts)
-    elif starts is not None and 0 < layout.plain_features < _GAPS:
+    elif starts is not None and spec.is_single and rows > MANY_ROWS and features < _GAPS:
         layout = _for_products(layout, features, starts)
     # The many searches of a crowd repay a program without spare classes.
     pad = spec.can_pad and not (layout.is_crowded and len(specs) == 1)
@@ -176,10 +167,10 @@ def arrange(
 
 def _for_products(layout: Layout, features: int, starts: int) -> Layout:
     """For steps that are mostly the two products."""
-    is_few = starts <= 48  # They would leave wider lanes idle while the last of them end.
     if features >= 200:  # Both products read the block, which should stay in the cache between them.
-        return layout._replace(block=192, lanes=4 if is_few else 8)
-    return layout._replace(block=2 * layout.block, lanes=2) if is_few and features < 64 else layout
+        return layout._replace(block=192, lanes=8 if starts >= 32 else 4)
+    # Few starts would leave wider lanes idle while the last of them end.
+    return layout._replace(block=2 * layout.block, lanes=2) if starts <= 48 and features < 64 else layout
 
 
 def _for_crowd(layout: Layout, samples: Sequence[Sample], starts: int) -> Layout:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PyTree
 
-from lcmjax.arrays import COMPILER_OPTIONS, AnyArray, Compiler
+from lcmjax.arrays import CPU_OPTIONS, QUICK_TO_COMPILE, AnyArray
 from lcmjax.components.base import Values
 from lcmjax.engine.objective import Objective
 from lcmjax.spec.spec import Spec
@@ -96,9 +96,12 @@ def advance(algorithm: Algorithm, objective: Objective, lanes: Lanes, steps: Int
 
 
 @cache
-def program(function: Callable[..., Any], compiler: Compiler) -> Any:
-    """`function(algorithm, ...)` for a CPU, compiled on first use for each shape."""
-    return jax.jit(function, static_argnums=0, compiler_options=COMPILER_OPTIONS[compiler])
+def program(function: Callable[..., Any], thorough: bool) -> Any:
+    """`function(algorithm, ...)` for a CPU, compiled on first use for each shape.
+
+    The `thorough` compiler takes twice as long, and speeds up a step of one class variable by about a twentieth.
+    """
+    return jax.jit(function, static_argnums=0, compiler_options=CPU_OPTIONS if thorough else QUICK_TO_COMPILE)
 
 
 def fresh_gauges(classes: AnyArray, budget: AnyArray) -> tuple:
