@@ -1,11 +1,12 @@
 """The levels of categorical items, and their integer codes."""
 
 from collections.abc import Hashable, Iterable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 
 from lcmjax.data import missing_codes
 from lcmjax.data.columns import check_no_labelled_gap, first_offender, is_ordered, show, whole
@@ -78,6 +79,20 @@ def encode_levels(column: pd.Series, levels: pd.Index) -> Int[np.ndarray, " row"
             "Recode that value, or replace it with NaN if it is missing."
         )
     return codes
+
+
+@lru_cache(maxsize=64)
+def every_level(sizes: tuple[int, ...]) -> tuple[Int[np.ndarray, " level"], Int[np.ndarray, " level"]]:
+    """The levels of items with so many each, in one list: their items and their codes."""
+    return np.repeat(np.arange(len(sizes)), sizes), np.concatenate([np.arange(size, dtype=np.int16) for size in sizes])
+
+
+def one_hot(
+    codes: Int[np.ndarray, "item row"], sizes: Iterable[int], levels: Any = slice(None)
+) -> Bool[np.ndarray, "level row"]:
+    """Who chose each of the `levels` in that list."""
+    item, code = every_level(tuple(sizes))
+    return codes[item[levels]] == code[levels, None]
 
 
 def _as_numbers(found: list[Hashable]) -> np.ndarray | None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -15,7 +14,7 @@ from lcmjax.components.base import Cell, Centres, Coefficients, Family, Features
 from lcmjax.data.codebook import Codebook
 from lcmjax.data.columns import column_names
 from lcmjax.data.copies import in_any_codes
-from lcmjax.data.levels import declared_levels, encode_levels
+from lcmjax.data.levels import declared_levels, encode_levels, every_level, one_hot
 
 Levels = Iterable[Hashable] | Mapping[Hashable, Iterable[Hashable]] | None
 
@@ -103,9 +102,9 @@ class CategoricalItems(Measurement):
     def categories(self) -> dict[Hashable, pd.Index]:
         return dict(zip(self.items, self.levels, strict=True))
 
-    def _layout(self) -> tuple[Int[np.ndarray, " cell"], Int[np.ndarray, " cell"]]:
-        """Each cell's item, and its level's code."""
-        return _layout(tuple(map(len, self.levels)))
+    @property
+    def _sizes(self) -> tuple[int, ...]:
+        return tuple(map(len, self.levels))
 
     def encode(self, data: pd.DataFrame) -> Rows:
         return np.stack(
@@ -115,7 +114,7 @@ class CategoricalItems(Measurement):
     def adapt(self, rows: Rows) -> Self:
         if rows.shape[1] <= _FEW_ROWS or (rows < 0).any():
             return self.changed(contrasts=None)
-        item, code = self._layout()
+        item, code = every_level(self._sizes)
         # An implied count is a difference, which is accurate only when it is large: take the commonest level.
         is_implied = code == np.array([np.bincount(codes).argmax() for codes in rows])[item]
         implied, kept = np.flatnonzero(is_implied), np.flatnonzero(~is_implied)
@@ -126,11 +125,9 @@ class CategoricalItems(Measurement):
         )
 
     def prepare(self, rows: Rows) -> Features:
-        item, code = self._layout()
         if self.contrasts is None:
-            return (rows[item] == code[:, None]).view(np.uint8)
-        item, code = item[self.contrasts.kept], code[self.contrasts.kept, None]
-        chosen = rows[item] == code
+            return one_hot(rows, self._sizes).view(np.uint8)
+        chosen = one_hot(rows, self._sizes, self.contrasts.kept)
         return np.vstack([np.ones((1, rows.shape[1]), bool), chosen]).view(np.uint8)
 
     def coefficients(self, values: Values) -> Coefficients:
@@ -146,19 +143,14 @@ class CategoricalItems(Measurement):
     def start(self, noise: StartValues, centres: Centres) -> StartValues:
         if centres is None:
             return 0.05 - np.log1p(-noise)
-        item, code = self._layout()
+        item, code = every_level(self._sizes)
         return 0.5 + noise + 2.0 * (centres[:, item] == code[:, None])
 
     def sample(
         self, rng: np.random.Generator, values: Values, classes: Int[np.ndarray, " row"], data: pd.DataFrame
     ) -> dict[Hashable, np.ndarray | pd.Index]:
-        ends, drawn = np.cumsum([len(levels) for levels in self.levels]), {}
+        ends, drawn = np.cumsum(self._sizes), {}
         for name, levels, own in zip(self.items, self.levels, np.split(values, ends[:-1]), strict=True):
             codes = probabilities.draw(rng, own, classes)
             drawn[name] = levels.to_numpy()[codes] if levels.dtype.kind in "biuf" else levels[codes]
         return drawn
-
-
-@lru_cache(maxsize=64)
-def _layout(sizes: tuple[int, ...]) -> tuple[Int[np.ndarray, " cell"], Int[np.ndarray, " cell"]]:
-    return np.repeat(np.arange(len(sizes)), sizes), np.concatenate([np.arange(size, dtype=np.int16) for size in sizes])

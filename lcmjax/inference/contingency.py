@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
 
-from lcmjax.data.levels import encode_levels
+from lcmjax.data.levels import encode_levels, one_hot
 from lcmjax.data.patterns import distinct_rows
 from lcmjax.inference import criteria
 from lcmjax.inference.wald import chi_square_p
@@ -131,7 +131,7 @@ class AnswerTable:
 
     def _isolated(self) -> Bool[np.ndarray, " pattern"]:
         """The patterns that contradict all others. Their missing answers do not matter to the saturated model."""
-        chosen = _one_hot(self.codes, self.sizes).astype(np.float32)
+        chosen = one_hot(self.codes, self.sizes).astype(np.float32)
         rejected = np.repeat(self.codes >= 0, self.sizes, axis=0) - chosen
         blocks = np.array_split(chosen.T, -(-chosen.shape[1] // 256))
         return np.concatenate([(block @ rejected == 0).sum(1) == 1 for block in blocks])
@@ -165,15 +165,9 @@ def _two_way(
     """For the levels of all the items in one list: how many chose each two, and how many answered both their items."""
     seen, starts = np.zeros((sizes.sum(),) * 2), sizes.cumsum() - sizes
     for first in range(0, len(counts), 4096):
-        chosen = _one_hot(codes[:, first : first + 4096], sizes).astype(float)
+        chosen = one_hot(codes[:, first : first + 4096], sizes).astype(float)
         seen += chosen * counts[first : first + 4096] @ chosen.T
     return seen, np.add.reduceat(np.add.reduceat(seen, starts), starts, axis=1).repeat(sizes, 0).repeat(sizes, 1)
-
-
-def _one_hot(
-    codes: Int[np.ndarray, "item pattern"], sizes: Int[np.ndarray, " item"]
-) -> Bool[np.ndarray, "level pattern"]:
-    return np.repeat(codes, sizes, axis=0) == np.concatenate([np.arange(size) for size in sizes])[:, None]
 
 
 def _fit_multinomial(

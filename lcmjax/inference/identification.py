@@ -12,6 +12,7 @@ from jaxtyping import Bool, Float, Int
 
 from lcmjax.components.base import Measurement, Values
 from lcmjax.components.placed import unplaced
+from lcmjax.data.levels import one_hot
 from lcmjax.families.categorical import CategoricalItems
 from lcmjax.spec.estimate import Estimate, posteriors, seen_at_waves
 from lcmjax.spec.spec import Spec
@@ -119,10 +120,9 @@ def _scores(
     posterior: Float[np.ndarray, "cls row"],
 ) -> Float[np.ndarray, "free row"]:
     """Derivatives of each row's log-likelihood in the free logits. The first cell is the shares."""
-    answers = np.repeat(codes, sizes, axis=0)
-    level = np.concatenate([np.arange(size) for size in sizes])[:, None]
+    chosen, answered = one_hot(codes, sizes), np.repeat(codes >= 0, sizes, axis=0)
     cell, cls = np.nonzero(index[1:] >= 0)
-    items = posterior[cls] * ((answers == level)[cell] - (answers >= 0)[cell] * values[1:][cell, cls, None])
+    items = posterior[cls] * (chosen[cell] - answered[cell] * values[1:][cell, cls, None])
     scores = np.concatenate([(posterior - values[0][:, None])[index[0] >= 0], items])
     place = index[index >= 0]
     order = np.argsort(place, kind="stable")
