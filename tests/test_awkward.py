@@ -75,6 +75,34 @@ def test_a_study_keeps_replicates_without_a_rare_answer():
     assert result.failures.empty
 
 
+def test_an_answer_that_a_replicate_lacks_is_estimated_as_zero():
+    """With one class, each estimate is the replicate's own share."""
+    values = {"prob[a=1]#1": 0.5, "prob[e=1]#1": 0.5, "prob[e=2]#1": 0.005}
+    population = lj.Population(lj.LCA(["a", "e"], 1), values, levels={"e": [0, 1, 2]})
+    study = lj.Study(population, {"n": 100}, {"own": lj.Analysis(starts=2)})
+    shares = [(study.data(number, seed=1)["e"] == 2).mean() for number in range(1, 9)]
+    assert min(shares) == 0
+    found = study.run(replicates=8, seed=1).replicates.query("parameter == 'prob[e=2]#1'")
+    np.testing.assert_allclose(found["estimate"], shares, atol=1e-6)
+
+
+def test_a_value_too_large_to_classify_is_named(mixed, people):
+    with pytest.raises(lj.DataError, match=r"'score' should be on the scale of the fit, but row 0 is 1e\+20"):
+        mixed.predict(people.head(1).assign(score=1e20))
+
+
+def test_an_infinite_wave_is_named(survey):
+    data = survey.assign(id=survey.index // 2, time=np.where(survey.index % 2, np.inf, 1))
+    with pytest.raises(lj.DataError, match="'time' should give every row's wave, but row 1 is inf"):
+        lj.LTA(CLASSES, id="id", time="time").fit(data)
+
+
+def test_too_many_people_are_not_simulated(lca):
+    for source in (lca, lj.Population(lca)):
+        with pytest.raises(ValueError, match="simulated people are more than the limit"):
+            source.simulate(10**13, seed=1)
+
+
 def test_items_that_differ_in_the_last_row_are_no_copies(survey):
     other = survey["a"].mask(survey.index == survey.index[-1], 1 - survey["a"])
     assert "prob[other=1]#1" in lj.LCA([*ITEMS, "other"], 2).parameter_names(survey.assign(other=other))

@@ -50,7 +50,7 @@ def test_a_centre_is_each_replicates_own(monkeypatch):
     assert compare(monkeypatch, GAPS, lj.Analysis(LCA, starts=6, covariates="center(z)"), 2)[1] == 0
 
 
-def test_a_replicate_has_its_own_levels_and_rows():
+def test_a_replicate_has_its_own_rows_and_the_levels_of_the_population():
     chances = {"prob[*=1]#1": 0.25, "prob[*=1]#2": 0.75, "prob[a=2]#*": 0.002}
     population = lj.Population(LCA, chances, levels={"a": [0, 1, 2]}, missing=0.4)
 
@@ -61,6 +61,6 @@ def test_a_replicate_has_its_own_levels_and_rows():
     study = lj.Study(population, {"n": 600}, {"a": lj.Analysis(LCA, starts=6, then=facts)})
     found = study.run(6, seed=1).replicates.pivot(index="replicate", columns="parameter", values="estimate")
     samples = [study.data(number, seed=1)[ITEMS] for number in found.index]
-    assert found["parameters"].tolist() == [7 + 2 * data["a"].nunique() for data in samples]
+    assert found["parameters"].tolist() == [13] * 6
     assert found["left out"].tolist() == [data.isna().all(axis=1).sum() for data in samples]
-    assert np.ptp(found["parameters"]) == 2
+    assert {data["a"].nunique() for data in samples} == {2, 3}

@@ -170,9 +170,18 @@ def test_a_binary_response_with_three_levels(people):
         lj.Mixture([lj.Regression("choice ~ x", response="binary")], 2).fit(people)
 
 
-def test_collinear_items_with_covariances(people):
+@pytest.mark.parametrize("gaps", [0, 0.4])
+def test_collinear_items_with_covariances(people, gaps):
+    data = people.eval("total = y1 + score")[["y1", "x", "score", "total"]]
+    data = data.mask(np.random.default_rng(0).random(data.shape) < gaps)
     with pytest.raises(lj.DataError, match="'total' is collinear with 'y1', 'score'"):
-        lj.LPA(["y1", "score", "total"], 2, covariances="free").fit(people.eval("total = y1 + score"))
+        lj.LPA(data.columns, 1, covariances="free").fit(data)
+
+
+def test_items_that_are_collinear_only_in_the_complete_rows_are_kept(people):
+    asked = people["x"] > 0
+    data = people.assign(total=(people["y1"] + people["score"]).where(asked, people["z"]), x=people["x"].where(asked))
+    assert "mean[total]#1" in lj.LPA(["y1", "x", "score", "total"], 2, covariances="free").parameter_names(data)
 
 
 @pytest.mark.parametrize("value", [-1, 0.5, np.nan])

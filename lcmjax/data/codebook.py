@@ -80,9 +80,9 @@ class Codebook:
         return self.learn(("levels", item), lambda rows: find_levels(rows[item]))
 
     def item_levels(self, item: Hashable) -> pd.Index:
-        """A replicate in which all gave one answer takes the population's. Leaving it out would bias a study."""
-        known = (self.template or {}).get(("population", item))
-        if known is None or self.rows is None or self.rows[item].nunique() != 1:
+        """A replicate takes the population's. Without the levels that nobody chose, a study would overestimate them."""
+        known = (self.template or {}).get(("levels", item))
+        if known is None or self.rows is None or not self.rows[item].dropna().isin(known).all():
             return self.levels(item)
         return self.learn(("levels", item), lambda _: known)
 

@@ -217,15 +217,22 @@ def _plain(data: pd.DataFrame, terms: Terms, categories: Sequence[pd.Index | Non
 
 def check_independent(matrix: Float[np.ndarray, "term row"], names: Sequence[Hashable], what: str = "term") -> None:
     """Refuse a row of the matrix that is constant or a linear combination of earlier ones, and name them."""
-    centred = matrix - matrix.mean(1, keepdims=True)
-    length = np.linalg.norm(centred, axis=1)
+    length = np.linalg.norm(matrix - matrix.mean(1, keepdims=True), axis=1)
     for name, spread, size in zip(names, length, np.linalg.norm(matrix, axis=1), strict=True):
         if spread <= (1e-6 if what == "term" else 1e-14) * size:
             raise DataError(f"The {what} {name!r} hardly varies in the rows that are used. Drop it, or centre it.")
     if len(names) >= matrix.shape[1]:
         raise DataError(f"There are {len(names)} {what}s but only {matrix.shape[1]} usable rows. Use fewer {what}s.")
-    triangle: Any = np.linalg.qr((centred / length[:, None]).T, mode="r")
+    if positions := first_collinear(matrix):
+        *others, last = (names[position] for position in positions)
+        raise DataError(f"The {what} {last!r} is collinear with {show(others, 12)}. Drop one of them.")
+
+
+def first_collinear(matrix: Float[np.ndarray, "term row"]) -> list[int]:
+    """The first row that is a linear combination of earlier ones, after those. None may be constant."""
+    centred = matrix - matrix.mean(1, keepdims=True)
+    triangle: Any = np.linalg.qr(centred.T / np.linalg.norm(centred, axis=1), mode="r")
     for last in np.flatnonzero(np.abs(np.diag(triangle)) < 1e-6)[:1]:
         weights = np.linalg.solve(triangle[:last, :last], triangle[:last, last])
-        others = [name for name, weight in zip(names, weights, strict=False) if abs(weight) > 1e-4]
-        raise DataError(f"The {what} {names[int(last)]!r} is collinear with {show(others, 12)}. Drop one of them.")
+        return [*np.flatnonzero(np.abs(weights) > 1e-4).tolist(), int(last)]
+    return []

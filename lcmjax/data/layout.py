@@ -48,7 +48,7 @@ def group_levels(column: pd.Series) -> pd.Index:
 
 
 def check_labels(column: pd.Series, what: str) -> None:
-    if (missing := column.isna().to_numpy()).any():
+    if (missing := (column.isna() | column.isin([-np.inf, np.inf])).to_numpy()).any():
         raise DataError(
             f"Column {column.name!r} should give every row's {what}, but {first_offender(column, missing)}. "
             f"Fill in or drop the {missing.sum():,} such rows."

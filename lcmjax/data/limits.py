@@ -17,6 +17,7 @@ class Limit(NamedTuple):
 CLASSES = Limit(1_000, "classes", "Fit fewer.")
 STARTS = Limit(1_000_000, "starts", "Run fewer.")
 DRAWS = Limit(1_000_000, "bootstrap draws", "Take fewer.")
+SIMULATED = Limit(100_000_000, "simulated people", "Draw fewer at a time.")
 JOINT_ITEMS = Limit(500, "jointly normal items", "Split them among several families, or leave out the covariances.")
 GROUP_ROWS = Limit(1_000_000, "different rows in one two-level group", "Sample its members, or use smaller groups.")
 ENTRIES = Limit(20_000_000, "parameters, counted once in every class,", "Use fewer classes, items or waves.")
@@ -38,3 +39,5 @@ MAX_PEOPLE = 10**15
 """Floats count exactly up to here."""
 MAX_MAGNITUDE = 1e50
 """The sampling variance of a variance is a fourth power of the data's scale, which must neither overflow nor vanish."""
+MAX_DEVIATIONS = 1e6
+"""Further from the mean, the square of a standardised value begins to swamp what tells the classes apart."""

@@ -147,8 +147,8 @@ class Ledger:
             reasons = Counter(reason or "the likelihood could not be computed" for reason in self._reason)
             return FitError(
                 f"None of the {len(self):,} starts with {self._spec.classes} classes gave a usable solution. Most "
-                f"often, {reasons.most_common(1)[0][0]}. Try fewer classes, equal variances or prior=1, and check any "
-                "constraints."
+                f"often, {reasons.most_common(1)[0][0]}. Try fewer classes, equal variances or "
+                f"{'a larger prior' if prior else 'prior=1'}, and check any constraints."
             )
         set_aside = self._grade > self._grade[best]
         starts = {

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
+from lcmjax.data import limits
 from lcmjax.data.columns import select, show
 from lcmjax.data.missing_codes import REMEDY, among_measurements
 from lcmjax.data.survey import SurveyColumns
@@ -55,7 +56,7 @@ class Predictions(Fitted):
         """
         rng, roles = np.random.default_rng(check_count("seed", seed, 0)), self._estimate.sample.account.roles
         if covariates is None:
-            covariates = self._draw_covariates(rng, check_count("n", n))
+            covariates = self._draw_covariates(rng, limits.SIMULATED.check(check_count("n", n)))
         elif n is not None and n != len(covariates):
             raise ValueError(f"n is {n}, but covariates has {len(covariates)} rows. Give one or the other.")
         else:

@@ -105,7 +105,7 @@ class Batch:
                 found = bulk.of_fits()
             elif bulk.fits:
                 number, fit = next(iter(bulk.fits.items()))
-                found = bulk.of_steps(self._prepare(analysis, {}, data, fit, number), data)
+                found = bulk.of_steps(self._prepare(analysis, data.template(), data, fit, number), data)
         rest = [number for number in range(len(fits)) if number not in found]
         results = self._last_steps(analysis, [fits[n] for n in rest], data, rest)
         slow = attempt_each(lambda own: records.of_fit(own, self.population, self.ci_level), results, workers=workers)
@@ -135,7 +135,7 @@ class Batch:
     def _last_steps(self, analysis: Analysis, fits: list[Any], data: Replicates, places: Sequence[int]) -> list[Any]:
         if not analysis.step:
             return fits
-        steps = attempt_each(partial(self._prepare, analysis, {}, data), fits, places)
+        steps = attempt_each(partial(self._prepare, analysis, data.template(), data), fits, places)
         sound = [own for own in steps if isinstance(own, Prepared)]
         found = iter(maximize_any([own.search for own in sound], sound[0].settings) if sound else ())
         return attempt_each(lambda own: own.finish(next(found)), steps)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from lcmjax.data import limits
 from lcmjax.data.columns import select
 from lcmjax.engine.devices import find_device
 from lcmjax.errors import DataError, check_count
@@ -157,7 +158,7 @@ class Population:
         return spec.shares(self._fit._estimate.values, rows, np.ones(len(predictors)))
 
     def _draw(self, rng: np.random.Generator, n: int) -> Drawn:
-        estimate, predictors = self._fit._estimate, self._predictors(rng, n)
+        estimate, predictors = self._fit._estimate, self._predictors(rng, limits.SIMULATED.check(n))
         columns, classes = simulate(estimate.spec, estimate.values, predictors, rng)
         if self.missing or self.dropout:
             columns = gaps.blank(pd.DataFrame(columns, predictors.index), self.model, self.missing, self.dropout, rng)

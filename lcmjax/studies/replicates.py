@@ -45,10 +45,14 @@ class Replicates:
         joined = {name: _joined([own[name] for own in columns]) for name in columns[0]}
         return self._population._laid_out(Drawn(joined, first.append(others), np.hstack(classes)))
 
+    def template(self) -> dict[tuple, Any]:
+        """A new one for a `Codebook`."""
+        families = map(unplaced, self._population._fit._estimate.spec.families)
+        return {("levels", item): own for family in families for item, own in (family.categories() or {}).items()}
+
     def bind(self, model: Model, design: SurveyColumns) -> list[Any]:
         """For each, the bound spec and the sample, or the failure. They share their scales."""
-        families = map(unplaced, self._population._fit._estimate.spec.families)
-        template = {("population", item): own for f in families for item, own in (f.categories() or {}).items()}
+        template = self.template()
         found: dict[int, tuple[Spec, Sample]] = {}
         if (
             self.are_wide
@@ -69,26 +73,17 @@ class Replicates:
         if spec.book is None or not spec.book.serves_others:
             return {}
         used = sample.selection.used.reshape(len(self), -1)
-        ends, varied = used.sum(1).cumsum(), self._are_varied(model, spec)
+        ends, answered = used.sum(1).cumsum(), self._are_answered(model)
         return {
             number: (spec, sample.subset(slice(end - used[number].sum(), end), self._drawn[number].rows, used[number]))
             for number, end in enumerate(ends)
-            if varied[number]
+            if answered[number]
         }
 
-    def _are_varied(self, model: Model, spec: Spec) -> Bool[np.ndarray, " replicate"]:
-        """Whether each has every level of the categorical items, and two answers to the others."""
-        categorical = {item for family in spec.families for item in family.categories() or ()}
-        varied = np.ones(len(self), bool)
-        for item in model._roles.items:
-            column = self.pooled[item]
-            if item in categorical:
-                codes, levels = pd.factorize(column)
-                for code in range(len(levels)):
-                    varied &= (codes == code).reshape(len(varied), -1).any(1)
-            else:
-                varied &= column.notna().to_numpy().reshape(len(varied), -1).sum(1) > 1
-        return varied
+    def _are_answered(self, model: Model) -> Bool[np.ndarray, " replicate"]:
+        """Whether each has two answers to every item."""
+        answered = self.pooled[list(model._roles.items)].notna().to_numpy()
+        return (answered.reshape(len(self), -1, answered.shape[1]).sum(1) > 1).all(1)
 
 
 def _joined(parts: list[Any]) -> Any:

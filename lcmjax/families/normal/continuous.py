@@ -11,7 +11,9 @@ from jaxtyping import Float
 from lcmjax.arrays import AnyArray
 from lcmjax.components.base import Cell, Centres, Identifies, Measurement, Rows, StartValues, Values
 from lcmjax.data.codebook import Codebook
-from lcmjax.data.columns import numbers
+from lcmjax.data.columns import first_offender, numbers
+from lcmjax.data.limits import MAX_DEVIATIONS
+from lcmjax.errors import DataError
 
 FEW_ITEMS = 5
 """With more, a single row is too noisy to be the centre of a class, and a narrow class would hold only that row."""
@@ -41,7 +43,14 @@ class Continuous(Measurement):
         return {"items": items, "centre": centre[:, None], "scale": scale[:, None]}
 
     def encode(self, data: pd.DataFrame) -> Rows:
-        return (np.stack([numbers(data[item]) for item in self.items]) - self.centre) / self.scale
+        rows = (np.stack([numbers(data[item]) for item in self.items]) - self.centre) / self.scale
+        for item, row in zip(self.items, rows, strict=True):
+            if (far := np.abs(row) > MAX_DEVIATIONS).any():
+                raise DataError(
+                    f"Column {item!r} should be on the scale of the fit, but {first_offender(data[item], far)}. "
+                    "Correct it, or replace it with NaN if it is missing."
+                )
+        return rows
 
     def log_constant(self, y: Float[np.ndarray, "item row"]) -> Float[np.ndarray, "1 row"]:
         """The part of the log-density that is the same in every class."""

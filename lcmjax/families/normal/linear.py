@@ -15,7 +15,7 @@ from lcmjax.components.base import Cell, Centres, Coefficients, Identifies, Meas
 from lcmjax.components.predictors import Predictors
 from lcmjax.data.codebook import Codebook
 from lcmjax.data.copies import in_any_units
-from lcmjax.data.formula import Terms, check_independent
+from lcmjax.data.formula import Terms, check_independent, first_collinear
 from lcmjax.families.normal.continuous import FEW_ITEMS
 from lcmjax.families.normal.covariances import CovarianceCells, CovariancePattern
 from lcmjax.families.normal.independent import IndependentNormal
@@ -26,9 +26,8 @@ from lcmjax.families.normal.missing import ByRow
 def bind_normal(pattern: CovariancePattern, terms: Terms, varying: Sequence[Any], book: Codebook) -> Measurement:
     items: tuple[Hashable, ...] = pattern.names
     scales = JointNormal.measure(items, book)
-    if not pattern.is_full:  # Those are refused if they are collinear.
-        book.check_copies(items, in_any_units)
     if not pattern.pairs and not terms.terms:
+        book.check_copies(items, in_any_units)
         return IndependentNormal(**scales, equal_variances=pattern.variances == "equal")
     predictors = Predictors.learn(terms, book, items)
     closed = pattern.is_uniform and not terms.terms
@@ -42,6 +41,7 @@ def bind_normal(pattern: CovariancePattern, terms: Terms, varying: Sequence[Any]
         correlation=np.eye(len(items)),
     )
     covered, correlation = book.learn_scale(("correlation", items), partial(_survey_pairs, component))
+    book.check_copies(items, in_any_units)  # Last, so that collinear items are refused without a warning.
     return replace(component, covered=covered, correlation=correlation)
 
 
@@ -52,9 +52,19 @@ def _survey_pairs(component: LinearNormal, data: pd.DataFrame) -> tuple[bool, Fl
     covered = all(together[a, b] for a, b, _ in pattern.pairs)
     if not pattern.is_full:
         return covered, component.correlation
-    if (complete := y[:, ~np.isnan(y).any(0)]).shape[1] > max(len(y), y.shape[1] // 2):
-        check_independent(complete, component.items, "item")
+    _check_collinear(y, component.items)
     return covered, np.atleast_2d(np.corrcoef(np.nan_to_num(y)))
+
+
+def _check_collinear(y: Float[np.ndarray, "item row"], items: Sequence[Hashable]) -> None:
+    """The complete rows name suspects, which are refused if they are collinear in all the rows that have them."""
+    complete = y[:, ~np.isnan(y).any(0)]
+    if complete.shape[1] <= max(len(y), min(y.shape[1] // 2, len(y) + 20)):  # Few can be collinear by chance.
+        return
+    varied = np.flatnonzero(np.ptp(complete, axis=1))
+    if len(suspects := varied[first_collinear(complete[varied])]):
+        own = y[suspects]
+        check_independent(own[:, ~np.isnan(own).any(0)], [items[number] for number in suspects], "item")
 
 
 class LinearNormal(JointNormal):
