@@ -1,6 +1,5 @@
 """A study works out its regular replicates together. Each must get what it would get on its own."""
 
-import numpy as np
 import pandas as pd
 import pytest
 

@@ -1,4 +1,6 @@
-"""A CPU's pool gives every job the outcome that it has alone, however the jobs are shared out and the calls cut."""
+"""Each pool of a CPU gives every job the outcome that it has alone, however the work is shared out."""
+
+from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import numpy as np
@@ -6,7 +8,7 @@ import pytest
 
 import lcmjax as lj
 from lcmjax.data.survey import SurveyColumns
-from lcmjax.engine import cores, em, lanes
+from lcmjax.engine import cores, devices, em, lanes, stripes
 from lcmjax.engine.devices import Layout
 from lcmjax.engine.objective import Objective
 from lcmjax.engine.pool import Jobs, Outcomes, Source, Workers
@@ -34,14 +36,40 @@ def work(survey):
     return sources, objective, jobs, expected
 
 
-@pytest.mark.parametrize(("threads", "seconds"), [(1, 10.0), (2, 10.0), (5, 0.0)])
-def test_each_job_ends_as_it_would_alone(work, monkeypatch, threads, seconds):
-    sources, objective, jobs, expected = work
-    monkeypatch.setattr(cores, "_SECONDS_PER_CALL", seconds)
+def run(work, kind, threads):
+    sources, objective, jobs, _ = work
     workers = Workers(jax.devices("cpu")[0])
-    workers.count = threads
-    found = cores.Cores(workers, Layout(64, 4, 4, True), sources).pool(em, objective, False)(jobs, lambda _: None)
+    workers.count, workers._executor = threads, ThreadPoolExecutor(threads)
+    layout = Layout(64, 4, 4, True, shared_cost=10**9)
+    return kind(workers, layout, sources).pool(em, objective, False)(jobs, lambda _: None)
+
+
+def assert_same(found, expected):
     assert (found.status != lanes.RUNNING).all()
     np.testing.assert_array_equal(found.steps, expected.steps)
     np.testing.assert_allclose(found.loglik, expected.loglik, rtol=1e-9)
     np.testing.assert_allclose(found.values, expected.values, atol=1e-6)
+
+
+@pytest.mark.parametrize(("threads", "seconds"), [(1, 10.0), (2, 10.0), (5, 0.0)])
+def test_each_job_ends_as_it_would_alone(work, monkeypatch, threads, seconds):
+    monkeypatch.setattr(cores, "_SECONDS_PER_CALL", seconds)
+    assert_same(run(work, cores.Cores, threads), work[-1])
+
+
+def test_stripes_add_up_to_the_same_bits_on_any_number_of_threads(work, monkeypatch):
+    monkeypatch.setattr(stripes, "_MOST_VALUES", 15 * work[2].values[0].size)
+    one, five = (run(work, stripes.Stripes, threads) for threads in (1, 5))
+    assert_same(one, work[-1])
+    np.testing.assert_equal(one, five)
+
+
+@pytest.mark.parametrize("options", [{"prior": 1}, {"algorithm": "gradient"}])
+def test_a_search_in_stripes_finds_the_same_maximum(survey, monkeypatch, options):
+    model = lj.LCA(list("abcde"), 2)
+    plain = model.fit(survey, starts=11, **options)
+    monkeypatch.setattr(devices, "_SHARED", 0)
+    monkeypatch.setattr(devices, "_for_stripes", lambda layout, *_: layout._replace(block=32, lanes=2, shared_cost=1))
+    striped = model.fit(survey, starts=11, **options)
+    assert striped.loglik == pytest.approx(plain.loglik, abs=1e-5)
+    np.testing.assert_allclose(striped.starts["loglik"], plain.starts["loglik"], atol=0.01)

@@ -15,6 +15,8 @@ from lcmjax_kernels.chain import UNROLLED
 MANY_ROWS = 20_000
 _LARGE = 2_000_000
 """The cost of a pass, in rows times features, from which computing outweighs compiling."""
+_SHARED = 120_000_000
+"""That cost times the classes, from which a step is long enough for the cores to share: about 6 ms."""
 _GAPS = 2000
 """The cost of a row, in features, that marks a matrix inverted for each."""
 
@@ -103,13 +105,15 @@ class Layout(NamedTuple):
     polishing_lanes: int = 0
     """For the float64 finish, if it has fewer than the finalists."""
     is_crowded: bool = False
+    shared_cost: int = 0
+    """The cost of a pass, if the cores share each one in stripes."""
 
     @classmethod
     def choose(cls, platform: str, rows: int, features: int, block: int | None = None) -> Layout:
         """`block` is the size that the rows are already packed for, if any."""
         if block:
             return cls.choose(platform, rows, features)._replace(block=block)
-        cost = rows * (features + 40)  # A softmax costs about as much as 40 features.
+        cost = _cost(rows, features)
         if platform != "cpu":
             # Few rows need many lanes to fill a GPU. Many fill it anyway, and an idle lane costs as much as a busy one.
             size = max(128, power_of_two(rows))
@@ -160,6 +164,9 @@ def arrange(
         layout = _for_crowd(layout, samples, starts)
     elif starts is not None and spec.is_single and rows > MANY_ROWS and features < _GAPS:
         layout = _for_products(layout, features, starts)
+    # Several datasets keep the cores busy without sharing a step.
+    if starts is not None and len(samples) == 1 and _cost(rows, features) * max(s.classes for s in specs) >= _SHARED:
+        layout = _for_stripes(layout, spec, rows, features)
     # The many searches of a crowd repay a program without spare classes.
     pad = spec.can_pad and not (layout.is_crowded and len(specs) == 1)
     return layout, layout.widths([spec.classes for spec in specs], pad)
@@ -168,9 +175,15 @@ def arrange(
 def _for_products(layout: Layout, features: int, starts: int) -> Layout:
     """For steps that are mostly the two products."""
     if features >= 200:  # Both products read the block, which should stay in the cache between them.
-        return layout._replace(block=192, lanes=8 if starts >= 32 else 4)
+        return layout._replace(block=192)
     # Few starts would leave wider lanes idle while the last of them end.
     return layout._replace(block=2 * layout.block, lanes=2) if starts <= 48 and features < 64 else layout
+
+
+def _for_stripes(layout: Layout, spec: Spec, rows: int, features: int) -> Layout:
+    if spec.is_single and features < _GAPS:  # No lane idles there, so the products can be wide.
+        layout = layout._replace(block=min(608, layout.block), lanes=8)
+    return layout._replace(shared_cost=_cost(rows, features))
 
 
 def _for_crowd(layout: Layout, samples: Sequence[Sample], starts: int) -> Layout:
@@ -181,6 +194,11 @@ def _for_crowd(layout: Layout, samples: Sequence[Sample], starts: int) -> Layout
     even = 64 * -(-rows // (64 * -(-rows // 640)))  # A multiple of 64, up to 640, that leaves little filler.
     block, lanes = max(sample.block or 0 for sample in samples) or even, 4 if starts <= 32 else 8
     return layout._replace(block=block, lanes=lanes, finishing_lanes=lanes, is_crowded=True)
+
+
+def _cost(rows: int, features: int) -> int:
+    """A softmax costs about as much as 40 features."""
+    return rows * (features + 40)
 
 
 def power_of_two(count: int) -> int:

@@ -21,6 +21,7 @@ from lcmjax.engine.pool import Jobs, Outcomes, Run, Source, Workers
 from lcmjax.engine.progress import Progress
 from lcmjax.engine.search import Request, Search, Stage
 from lcmjax.engine.settings import Settings
+from lcmjax.engine.stripes import Stripes
 from lcmjax.errors import FitError
 from lcmjax.spec.estimate import Estimate
 from lcmjax.spec.sample import Sample
@@ -70,11 +71,11 @@ class _Driver:
         layout, self._widths = arrange(list(specs.values()), samples, platform, None if is_fleet else starts)
         self._piece = layout.lanes * (64 if layout.pad_classes else 16)
         self._specs = {width: specs.get(width) or spec.with_classes(width) for width in self._widths.values()}
-        self._engine: Cores | Fleet
+        self._engine: Cores | Stripes | Fleet
         if is_fleet:
             self._engine = Fleet(workers, layout, self._specs[max(self._specs)], sources, settings, starts)
         else:
-            self._engine = Cores(workers, layout, sources)
+            self._engine = (Stripes if layout.shared_cost else Cores)(workers, layout, sources)
         # On a CPU, each pool begins to compile when it is made.
         stages = (Stage.SEARCH, Stage.FINISH) if settings.starts else (Stage.FINISH,)
         self._pools = {(stage, width): self._pool(stage, width) for stage in stages for width in self._specs}

@@ -15,7 +15,7 @@ from lcmjax.engine.lanes import CONVERGED, FAILED, RUNNING, Point
 from lcmjax.engine.newton import Newton
 from lcmjax.engine.objective import Expectation, Objective
 
-PACE = 1
+PACE, ALWAYS_PRECISE = 1, False
 plan = Newton.plan
 
 _PATIENCE = 12
@@ -58,6 +58,10 @@ class Memory(NamedTuple):
 
 def begin(objective: Objective, values: Values) -> Memory:
     return Memory(values, values, jnp.zeros(()), jnp.full((), 4.0, float), Record.fresh())
+
+
+def trial(objective: Objective, memory: Memory, active: Bool[Array, " cls"]) -> Values:
+    return memory.trial
 
 
 def em_map(objective: Objective, values: Values, active: Bool[Array, " cls"]) -> tuple[Expectation, Values]:

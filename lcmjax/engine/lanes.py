@@ -34,12 +34,17 @@ class Algorithm(Protocol):
 
     PACE: int
     """How many of its steps do the work of one step of EM."""
+    ALWAYS_PRECISE: bool
+    """Whether it searches in float64 too."""
 
     def plan(self, spec: Spec) -> PyTree:
         """What it works out from the spec beforehand, on the host."""
 
     def begin(self, objective: Objective, values: Values) -> PyTree:
         """The memory of a fresh lane."""
+
+    def trial(self, objective: Objective, memory: PyTree, active: Bool[Array, " cls"]) -> Values:
+        """Where the next step takes the likelihood."""
 
     def step(
         self, objective: Objective, point: Point, memory: PyTree, active: Bool[Array, " cls"]
@@ -60,15 +65,28 @@ def _scalars_and_arrays(memory: PyTree) -> tuple[list[Any], list[Any]]:
     return [leaf for leaf in leaves if not leaf.shape], [leaf for leaf in leaves if leaf.shape]
 
 
-def step_lane(algorithm: Algorithm, objective: Objective, lane: Lanes) -> Lanes:
-    height, loglik, steps, status, classes, budget, _, *scalars = jnp.unstack(lane.gauges)
-    saved_scalars, saved_arrays = iter(scalars), iter(lane.memory)
+def _recall(algorithm: Algorithm, objective: Objective, lane: Lanes) -> tuple[PyTree, Bool[Array, " cls"]]:
+    """The lane's memory, and which classes are not padding."""
+    gauges = jnp.unstack(lane.gauges)
+    scalars, arrays = iter(gauges[JOB + 1 :]), iter(lane.memory)
 
     def recall(fresh: Array) -> Array:
-        return jnp.where(steps == 0, fresh, next(saved_arrays if fresh.shape else saved_scalars).astype(fresh.dtype))
+        return jnp.where(gauges[STEPS] == 0, fresh, next(arrays if fresh.shape else scalars).astype(fresh.dtype))
 
     memory = jax.tree.map(recall, algorithm.begin(objective, lane.values))
-    active = jnp.arange(objective.spec.classes) < classes
+    return memory, jnp.arange(objective.spec.classes) < gauges[CLASSES]
+
+
+def trial_point(algorithm: Algorithm, objective: Objective, lane: Lanes) -> tuple[Values, Bool[Array, " cls"]]:
+    """The arguments of the `Objective.measure` that the lane's next step needs."""
+    memory, active = _recall(algorithm, objective, lane)
+    return algorithm.trial(objective, memory, active), active
+
+
+def step_lane(algorithm: Algorithm, objective: Objective, lane: Lanes) -> Lanes:
+    height, loglik, steps, status, _, budget, *_ = jnp.unstack(lane.gauges)
+    memory, active = _recall(algorithm, objective, lane)
+    objective = objective.changed(precise=True) if algorithm.ALWAYS_PRECISE else objective
     point, memory = algorithm.step(objective, Point(lane.values, height, loglik, status), memory, active)
     new_status = jnp.where((point.status == RUNNING) & (steps + 1 >= budget), OUT_OF_STEPS, point.status)
     scalars, arrays = _scalars_and_arrays(memory)

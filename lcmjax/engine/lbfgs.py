@@ -4,6 +4,7 @@ optax supplies the direction. The line search is spread over the steps, so no la
 log-likelihoods that differ by very little, and so works in float64 throughout.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -16,7 +17,7 @@ from lcmjax.engine.lanes import CONVERGED, FAILED, RUNNING, Point
 from lcmjax.engine.objective import Objective
 from lcmjax.spec.chart import Chart
 
-PACE = 4
+PACE, ALWAYS_PRECISE = 4, True
 plan = Chart.build
 
 _PATIENCE = 25
@@ -40,12 +41,22 @@ def begin(objective: Objective, values: Values) -> Memory:
     return Memory(values, zeros, _optimizer().init(zeros), jnp.zeros(()))
 
 
+def _values_at(
+    objective: Objective, origin: Values, active: Bool[Array, " cls"], coordinates: Float[Array, " coordinate"]
+) -> Values:
+    table = objective.spec.table
+    return table.move(table.normalize(origin, active), objective.plan.step(coordinates) * active)
+
+
+def trial(objective: Objective, memory: Memory, active: Bool[Array, " cls"]) -> Values:
+    return _values_at(objective, memory.origin, active, memory.state.params + memory.direction)
+
+
 def step(objective: Objective, point: Point, memory: Memory, active: Bool[Array, " cls"]) -> tuple[Point, Memory]:
     spec, (origin, direction, state, idle) = objective.spec, memory
     trial = state.params + direction
-    origin = spec.table.normalize(origin, active)
-    values, to_coordinates = jax.vjp(lambda c: spec.table.move(origin, objective.plan.step(c) * active), trial)
-    expected = objective.expect(values, active, precise=True)
+    values, to_coordinates = jax.vjp(partial(_values_at, objective, origin, active), trial)
+    expected = objective.expect(values, active)
     to_values = jax.vjp(lambda v: spec.coefficients(v, active), values)[1]
     gradient = -to_coordinates(*to_values(expected.stats))[0] / objective.n
 

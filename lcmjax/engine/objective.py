@@ -23,6 +23,16 @@ class Expectation(NamedTuple):
     curvatures: list[Curvature | None]
 
 
+class Totals(NamedTuple):
+    """Sums over the rows, in the order of the terms."""
+
+    loglik: Float[Array, ""]
+    log_prior: Float[AnyArray, ""]
+    """None without a prior."""
+    stats: list[Any]
+    curvatures: list[Any]
+
+
 class Data(NamedTuple):
     """The features in both precisions, since a pass over many rows waits on memory. Integers are held once."""
 
@@ -52,19 +62,24 @@ class Objective(Module):
     precise: Bool[Array, ""] | bool
     """Whether the work within a block is in float64. Everything around it always is.
 
-    It is traced, so that the search and the finish share one compilation of everything but that work.
+    As an array it is traced, so that the search and the finish share one compilation of everything but that work.
     """
     plan: PyTree = None
     """What the algorithm has worked out from the spec beforehand."""
+    measured: Totals | None = None
+    """At the algorithm's trial point, if the rows were summed in parts beforehand."""
 
     @property
     def n(self) -> Float[Array, ""]:
         return self.data.n
 
-    def expect(self, values: Values, active: Bool[Array, " cls"], *, precise: bool | None = None) -> Expectation:
+    def measure(self, values: Values, active: Bool[Array, " cls"]) -> Totals:
+        return self._totals(self.spec.to_terms(self.spec.coefficients(values, active)), active)
+
+    def expect(self, values: Values, active: Bool[Array, " cls"]) -> Expectation:
         spec = self.spec
         parts = spec.coefficients(values, active)
-        loglik, log_prior, stats, curvatures = self._totals(spec.to_terms(parts), active, precise)
+        loglik, log_prior, stats, curvatures = self.measured or self._totals(spec.to_terms(parts), active)
         remaining, stats = iter(curvatures), spec.from_terms(stats, parts)
         curvatures = [None if component.linear else next(remaining) for component in spec.components]
         if self.prior is None:
@@ -75,18 +90,19 @@ class Objective(Module):
                 curvatures[number] += self.prior * prior.ridge(spec.classes)
         return Expectation(loglik + log_prior - penalty, loglik, jax.tree.map(jnp.subtract, stats, slopes), curvatures)
 
-    def _totals(self, terms: list[Any], active: Bool[Array, " cls"], precise: bool | None) -> tuple:
-        """The log-likelihood, log prior, statistics and curvatures, all of them sums over the rows."""
+    def _totals(self, terms: list[Any], active: Bool[Array, " cls"]) -> Totals:
         in_float64, in_float32 = (partial(self._sum, dtype, terms, active) for dtype in (jnp.float64, jnp.float32))
-        return in_float64() if precise or self.precise is True else jax.lax.cond(self.precise, in_float64, in_float32)
+        if isinstance(self.precise, bool):
+            return in_float64() if self.precise else in_float32()
+        return jax.lax.cond(self.precise, in_float64, in_float32)
 
-    def _sum(self, dtype: DTypeLike, exact: list[Any], active: Bool[Array, " cls"]) -> tuple:
+    def _sum(self, dtype: DTypeLike, exact: list[Any], active: Bool[Array, " cls"]) -> Totals:
         rounded = cast_all(exact, dtype)
         loglik, log_prior, stats, curvatures = self._sum_blocks(dtype, rounded, active)
         if dtype == jnp.float32:
             # Rounding the coefficients shifts every row alike, so its error grows with n. The gradient undoes it.
             loglik += sum(jax.tree.leaves(jax.tree.map(lambda g, a, b: (g * (a - b)).sum(), stats, exact, rounded)))
-        return loglik, log_prior, stats, curvatures
+        return Totals(loglik, log_prior, stats, curvatures)
 
     def _sum_blocks(self, dtype: DTypeLike, rounded: list[Any], active: Bool[Array, " cls"]) -> tuple:
         spec = self.spec

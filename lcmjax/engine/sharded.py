@@ -1,7 +1,6 @@
 """The lanes' programs on a mesh, whose devices divide either the crews of lanes or the blocks of rows."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,8 +12,8 @@ from jax.sharding import PartitionSpec as P
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, Int, PyTree, Shaped
 
-from lcmjax.engine.lanes import Algorithm, Lanes, repeat, step_lane
-from lcmjax.engine.objective import Data, Objective
+from lcmjax.engine.lanes import Algorithm, Lanes, repeat, step_lane, trial_point
+from lcmjax.engine.objective import Data, Objective, Totals
 from lcmjax_kernels import Blocks
 lazy from lcmjax_kernels.fused import fused_pass
 
@@ -59,17 +58,10 @@ def advance(program: Program, objective: Objective, piece: Piece, lanes: Lanes, 
 def add_piece(program: Program, objective: Objective, piece: Piece, lanes: Lanes, before: PyTree) -> PyTree:
     """The first half of a streamed step: the totals at each lane's trial point, added to those `before`, if any."""
 
-    def measure(objective: Objective, data: Data, lane: Lanes) -> tuple:
-        found = []
-
-        def keep(totals: tuple) -> tuple:
-            found.append(totals)
-            return totals
-
-        # Only the algorithm knows its trial point. The compiler drops the rest of the step, which is unused.
-        _step(program, objective, data, lane, keep)
-        (totals,) = found
-        return totals
+    def measure(objective: Objective, data: Data, lane: Lanes) -> Totals:
+        precise = program.algorithm.ALWAYS_PRECISE or objective.precise
+        shard = _shard(program, objective, data, precise=precise)
+        return shard.measure(*trial_point(program.algorithm, shard, lane))
 
     def on_device(objective: Objective, piece: Piece, lanes: Lanes, before: PyTree) -> PyTree:
         totals = _each_lane(partial(measure, objective), piece)(lanes)
@@ -83,10 +75,7 @@ def conclude(program: Program, objective: Objective, piece: Piece, lanes: Lanes,
     """The second half: the step, given the totals of all the pieces."""
 
     def on_device(objective: Objective, piece: Piece, lanes: Lanes, totals: PyTree) -> Lanes:
-        def step(data: Data, lane: Lanes, own: tuple) -> Lanes:
-            return _step(program, objective, data, lane, lambda _: own)
-
-        return _gather(_agree(program, _each_lane(step, piece)(lanes, totals)))
+        return _gather(_agree(program, _each_lane(partial(_step, program, objective), piece)(lanes, totals)))
 
     return _spread(program, on_device, _RESULT, BY_CREW)(objective, piece, lanes, totals)
 
@@ -95,11 +84,10 @@ class _Shard(Objective):
     """The objective on a device that may hold only some of the rows."""
 
     program: Program = eqx.field(static=True, kw_only=True)
-    intercept: Callable[[tuple], tuple] = eqx.field(static=True, kw_only=True)
 
-    def _totals(self, terms: list[Any], active: Bool[Array, " cls"], precise: bool | None) -> tuple:
-        own = self._sum(jnp.float32, terms, active) if self.program.fused else super()._totals(terms, active, precise)
-        return self.intercept(jax.lax.psum(own, "rows"))
+    def _totals(self, terms: list[Any], active: Bool[Array, " cls"]) -> Totals:
+        own = self._sum(jnp.float32, terms, active) if self.program.fused else super()._totals(terms, active)
+        return jax.lax.psum(own, "rows")
 
     def _sum_blocks(self, dtype: DTypeLike, rounded: list[Any], active: Bool[Array, " cls"]) -> tuple:
         if not self.program.fused:
@@ -109,11 +97,12 @@ class _Shard(Objective):
         return loglik, None, [stats], []
 
 
-def _step(
-    program: Program, objective: Objective, data: Data, lane: Lanes, intercept: Callable = lambda totals: totals
-) -> Lanes:
-    shard = _Shard(**vars(replace(objective, data=data)), program=program, intercept=intercept)
-    return step_lane(program.algorithm, shard, lane)
+def _shard(program: Program, objective: Objective, data: Data, **changes: Any) -> _Shard:
+    return _Shard(**vars(objective.changed(data=data, **changes)), program=program)
+
+
+def _step(program: Program, objective: Objective, data: Data, lane: Lanes, totals: Totals | None = None) -> Lanes:
+    return step_lane(program.algorithm, _shard(program, objective, data, measured=totals), lane)
 
 
 def _each_lane(function: Callable[..., PyTree], piece: Piece) -> Callable[..., PyTree]:
