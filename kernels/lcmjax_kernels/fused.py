@@ -123,8 +123,8 @@ def _kernel(tiles: int, *refs: Any) -> None:
         for own, chance in zip(classes, odds, strict=True):
             rest = chance * scale
             for piece in range(_PIECES):
-                posteriors[piece, :, own] = rounded = rest.astype(jnp.bfloat16)
-                rest -= rounded.astype(jnp.float32)
+                posteriors[piece, :, own] = (leading := _leading(rest)).astype(jnp.bfloat16)
+                rest -= leading
         plgpu.commit_smem()
         stats = _product([x.at[stage, piece] for piece in range(pieces)], posteriors)
         pl.when(tile + _STAGES < tiles)(lambda: fetch(tile + _STAGES, stage))
@@ -180,6 +180,11 @@ def _split(array: Shaped[Array, "*shape"], count: int) -> Float[Array, "piece *s
         pieces.append(jax.lax.reduce_precision(rest, exponent_bits=8, mantissa_bits=7))
         rest -= pieces[-1]
     return jnp.stack(pieces).astype(jnp.bfloat16)
+
+
+def _leading(array: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """The bits that a bfloat16 holds. Rounding to them takes a slow instruction, on the unit that `exp` needs."""
+    return jax.lax.bitcast_convert_type(jax.lax.bitcast_convert_type(array, jnp.int32) & -(2**16), jnp.float32)
 
 
 def _pieces_of(dtype: np.dtype) -> int:
