@@ -1,11 +1,16 @@
-"""The programs that a GPU would run lower for CUDA, with true float32 products. Nothing is compiled."""
+"""The programs that a GPU would run lower for CUDA, with true float32 products.
+
+With the cuda extra they are compiled for an H100 too, which takes no GPU.
+"""
 
 import re
+from importlib.util import find_spec
 from unittest import mock
 
 import jax
 import numpy as np
 import pytest
+from jax.experimental import topologies
 
 import lcmjax as lj
 from lcmjax.data.survey import SurveyColumns
@@ -26,6 +31,18 @@ MODELS = {
     "chain": lj.LTA({1: lj.LCA(list("abd"), 2), 2: lj.LCA(list("cfe"), 2)}),
     "two levels": lj.TwoLevel(lj.LCA(ITEMS, 2), "school", 2),
 }
+
+H100 = """
+platform_name: "CUDA" device_description_str: "H100" runtime_version {major: 13} dnn_version_info {major: 9}
+gpu_device_info {
+  cuda_compute_capability {major: 9} core_count: 132 fpus_per_core: 128 clock_rate_ghz: 1.98
+  threads_per_warp: 32 threads_per_block_limit: 1024 threads_per_core_limit: 2048
+  registers_per_block_limit: 65536 registers_per_core_limit: 65536
+  shared_memory_per_block: 49152 shared_memory_per_block_optin: 232448 shared_memory_per_core: 233472
+  block_dim_limit_x: 2147483647 block_dim_limit_y: 65535 block_dim_limit_z: 65535
+  device_memory_size: 85000000000 memory_bandwidth: 3350000000000 l2_cache_size: 52428800
+}
+"""
 
 
 class Caught(Exception):
@@ -58,9 +75,20 @@ def first_call(survey, scores, monkeypatch):
     return call
 
 
+def compile_for_h100(exported):
+    (device,) = topologies.get_topology_desc("h100", "cuda", target_config=H100, topology="1x1x1").devices
+    sharding = jax.sharding.make_single_device_sharding(device)
+    shapes = [jax.ShapeDtypeStruct(own.shape, own.dtype, sharding=sharding) for own in exported.in_avals]
+    arguments, options = exported.in_tree.unflatten(shapes)
+    jax.jit(exported.call).lower(*arguments, **options).compile()
+
+
 def lower(function, *arguments):
     with jax.enable_x64(True):
-        text = jax.export.export(function, platforms=["cuda"])(*arguments).mlir_module()
+        exported = jax.export.export(function, platforms=["cuda"])(*arguments)
+        if find_spec("jax_cuda13_plugin"):
+            compile_for_h100(exported)
+    text = exported.mlir_module()
     assert not [line for line in re.findall(r"dot_general .*f32> loc", text) if "HIGHEST" not in line]
     assert "lapack" not in text
     return text
