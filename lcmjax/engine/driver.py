@@ -90,7 +90,9 @@ class _Driver:
         prior: Any = np.float64(self._settings.prior) if self._settings.prior else None
         precise: Any = np.bool_(stage == Stage.FINISH)
         data: Any = None  # The pool supplies each job's own.
-        objective = Objective(spec.traced(), data, prior, precise, algorithm.plan(spec))
+        # A later step without starts is only finished. Any other model shares the program of its search.
+        never_rounds = algorithm is lbfgs or (spec.has_evidence and not self._settings.starts)
+        objective = Objective(spec.traced(), data, prior, precise, algorithm.plan(spec), never_rounds=never_rounds)
         return self._engine.pool(algorithm, objective, finishing=stage != Stage.SEARCH)
 
     def run(self) -> None:

@@ -15,7 +15,7 @@ from lcmjax.engine.lanes import CONVERGED, FAILED, RUNNING, Point
 from lcmjax.engine.newton import Newton
 from lcmjax.engine.objective import Expectation, Objective
 
-PACE, ALWAYS_PRECISE = 1, False
+PACE = 1
 plan = Newton.plan
 
 _PATIENCE = 12

@@ -34,8 +34,6 @@ class Algorithm(Protocol):
 
     PACE: int
     """How many of its steps do the work of one step of EM."""
-    ALWAYS_PRECISE: bool
-    """Whether it searches in float64 too."""
 
     def plan(self, spec: Spec) -> PyTree:
         """What it works out from the spec beforehand, on the host."""
@@ -86,7 +84,6 @@ def trial_point(algorithm: Algorithm, objective: Objective, lane: Lanes) -> tupl
 def step_lane(algorithm: Algorithm, objective: Objective, lane: Lanes) -> Lanes:
     height, loglik, steps, status, _, budget, *_ = jnp.unstack(lane.gauges)
     memory, active = _recall(algorithm, objective, lane)
-    objective = objective.changed(precise=True) if algorithm.ALWAYS_PRECISE else objective
     point, memory = algorithm.step(objective, Point(lane.values, height, loglik, status), memory, active)
     new_status = jnp.where((point.status == RUNNING) & (steps + 1 >= budget), OUT_OF_STEPS, point.status)
     scalars, arrays = _scalars_and_arrays(memory)

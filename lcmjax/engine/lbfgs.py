@@ -1,7 +1,7 @@
 """L-BFGS on the same likelihood, as a machine that makes one pass over the data per step.
 
 optax supplies the direction. The line search is spread over the steps, so no lane waits for another's. It compares
-log-likelihoods that differ by very little, and so works in float64 throughout.
+log-likelihoods that differ by very little, and so needs an objective that `never_rounds`.
 """
 
 from functools import partial
@@ -17,7 +17,7 @@ from lcmjax.engine.lanes import CONVERGED, FAILED, RUNNING, Point
 from lcmjax.engine.objective import Objective
 from lcmjax.spec.chart import Chart
 
-PACE, ALWAYS_PRECISE = 4, True
+PACE = 4
 plan = Chart.build
 
 _PATIENCE = 25

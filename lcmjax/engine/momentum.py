@@ -14,7 +14,7 @@ from lcmjax.engine import em
 from lcmjax.engine.lanes import OUT_OF_STEPS, RUNNING, Point
 from lcmjax.engine.objective import Objective
 
-PACE, ALWAYS_PRECISE, plan, trial = em.PACE, em.ALWAYS_PRECISE, em.plan, em.trial
+PACE, plan, trial = em.PACE, em.plan, em.trial
 
 
 class Memory(NamedTuple):

@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any, NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
@@ -68,6 +69,8 @@ class Objective(Module):
     """What the algorithm has worked out from the spec beforehand."""
     measured: Totals | None = None
     """At the algorithm's trial point, if the rows were summed in parts beforehand."""
+    never_rounds: bool = eqx.field(static=True, default=False)
+    """Whether it works in float64 whatever `precise` says, and so compiles nothing for float32."""
 
     @property
     def n(self) -> Float[Array, ""]:
@@ -92,8 +95,8 @@ class Objective(Module):
 
     def _totals(self, terms: list[Any], active: Bool[Array, " cls"]) -> Totals:
         in_float64, in_float32 = (partial(self._sum, dtype, terms, active) for dtype in (jnp.float64, jnp.float32))
-        if isinstance(self.precise, bool):
-            return in_float64() if self.precise else in_float32()
+        if self.never_rounds or isinstance(self.precise, bool):
+            return in_float64() if self.never_rounds or self.precise else in_float32()
         return jax.lax.cond(self.precise, in_float64, in_float32)
 
     def _sum(self, dtype: DTypeLike, exact: list[Any], active: Bool[Array, " cls"]) -> Totals:

@@ -59,8 +59,7 @@ def add_piece(program: Program, objective: Objective, piece: Piece, lanes: Lanes
     """The first half of a streamed step: the totals at each lane's trial point, added to those `before`, if any."""
 
     def measure(objective: Objective, data: Data, lane: Lanes) -> Totals:
-        precise = program.algorithm.ALWAYS_PRECISE or objective.precise
-        shard = _shard(program, objective, data, precise=precise)
+        shard = _shard(program, objective, data)
         return shard.measure(*trial_point(program.algorithm, shard, lane))
 
     def on_device(objective: Objective, piece: Piece, lanes: Lanes, before: PyTree) -> PyTree:

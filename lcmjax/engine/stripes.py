@@ -78,7 +78,7 @@ class _Pool:
     ) -> None:
         self._workers, self._layout, self._algorithm, self._data = workers, layout, algorithm, data
         self._objective = workers.place(objective).changed(data=data[0])
-        self._is_precise = bool(objective.precise) or algorithm.ALWAYS_PRECISE
+        self._is_precise = bool(objective.precise) or objective.never_rounds
         # Wider products are faster, but the finish is mostly of one start, and would not repay their programs.
         self._widths = [1] if objective.precise else sorted({1, 2, layout.lanes})
         nothing = [workers.submit(self._measure_nothing, width) for width in self._widths]

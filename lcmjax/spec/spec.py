@@ -85,7 +85,12 @@ class Spec(Module):
     @property
     def is_ordered(self) -> bool:
         """Whether constraints or an earlier fit speak of these very classes, and so of no other number of them."""
-        return self.table.constrained or any(component.place.is_evidence for component in self.components)
+        return self.table.constrained or self.has_evidence
+
+    @property
+    def has_evidence(self) -> bool:
+        """Whether it is a later step, which reads what a first step says of the classes."""
+        return any(component.place.is_evidence for component in self.components)
 
     @property
     def can_pad(self) -> bool:
