@@ -164,6 +164,8 @@ def arrange(
         layout = _for_crowd(layout, samples, starts)
     elif starts is not None and spec.is_single and rows > MANY_ROWS and features < _GAPS:
         layout = _for_products(layout, features, starts)
+    if starts == 0 and spec.has_evidence:  # A later step, with its one start.
+        layout = layout._replace(polishing_lanes=1)
     # Several datasets keep the cores busy without sharing a step.
     if starts is not None and len(samples) == 1 and _cost(rows, features) * max(s.classes for s in specs) >= _SHARED:
         layout = _for_stripes(layout, spec, rows, features)
