@@ -194,7 +194,7 @@ def _for_crowd(layout: Layout, samples: Sequence[Sample], starts: int) -> Layout
     if len(samples) == 1 or rows > 5000:
         return layout
     even = 64 * -(-rows // (64 * -(-rows // 640)))  # A multiple of 64, up to 640, that leaves little filler.
-    block, lanes = max(sample.block or 0 for sample in samples) or even, 4 if starts <= 32 else 8
+    block, lanes = max(sample.block or 0 for sample in samples) or even, 1 if starts <= 1 else 4 if starts <= 32 else 8
     return layout._replace(block=block, lanes=lanes, finishing_lanes=lanes, is_crowded=True)
 
 
