@@ -64,7 +64,7 @@ def test_stripes_add_up_to_the_same_bits_on_any_number_of_threads(work, monkeypa
     np.testing.assert_equal(one, five)
 
 
-@pytest.mark.parametrize("options", [{"prior": 1}, {"algorithm": "gradient"}])
+@pytest.mark.parametrize("options", [{"prior": 1}, {"algorithm": "gradient"}], ids=["prior", "gradient"])
 def test_a_search_in_stripes_finds_the_same_maximum(survey, monkeypatch, options):
     model = lj.LCA(list("abcde"), 2)
     plain = model.fit(survey, starts=11, **options)
