@@ -21,6 +21,7 @@ from lcmjax.data.survey import Meat
 from lcmjax.engine.devices import arrange
 from lcmjax.engine.objective import imaginary_people
 from lcmjax.engine.pool import Workers
+from lcmjax.inference import louis
 from lcmjax.inference.identification import on_boundary
 from lcmjax.spec.chart import Chart
 from lcmjax.spec.estimate import Estimate
@@ -49,27 +50,36 @@ def differentiate(estimates: Sequence[Estimate]) -> list[Derivatives]:
     pairs = [*((n, n) for n in range(count)), *((b, a) for a, b in pairwise(range(count)))]
     with closing(Workers(first.device)) as workers:
         program = max(estimates, key=lambda estimate: estimate.values.size).compiled(along)
-        models = [_Model(estimate, widths[estimate.spec.classes], program, workers) for estimate in estimates]
+        charts = [Chart.build(estimate.spec, estimate.values, on_boundary(estimate)) for estimate in estimates]
+        is_quicker = any(map(louis.is_quicker, estimates))
+        models: list[Any] = [
+            louis.Louis(own, chart) if is_quicker else _Model(own, chart, widths[own.spec.classes], program, workers)
+            for own, chart in zip(estimates, charts, strict=True)
+        ]
         blocks = [slice(start, start + layout.derivative_block) for start in range(0, rows, layout.derivative_block)]
-        hessians: list[Any] = [0] * count
+        sums: Any = None
         squares: dict[tuple[int, int], Any] = dict.fromkeys(pairs, 0)
         groups = [np.zeros((len(meat.factors), len(model.chart.axes))) for model in models]
         work = partial(_block, first, models, meat, pairs)
         for by_model, by_pair, touched, by_group in workers.map(work, blocks):
-            hessians = [total + part for total, part in zip(hessians, by_model, strict=True)]
+            sums = by_model if sums is None else jax.tree.map(np.add, sums, by_model)
             squares = {pair: squares[pair] + part for pair, part in zip(pairs, by_pair, strict=True)}
             for total, part in zip(groups, by_group, strict=False):
                 total[touched] += part
     meats = {(a, b): squares[a, b] + (groups[a].T * meat.factors) @ groups[b] for a, b in pairs}
-    return [model.conclude(hessians[n], meats[n, n], meats.get((n, n - 1))) for n, model in enumerate(models)]
+    return [
+        Derivatives(charts[n], information, meats[n, n] + of_prior, meats.get((n, n - 1)))
+        for n, (information, of_prior) in enumerate(
+            model.conclude(own) for model, own in zip(models, sums, strict=True)
+        )
+    ]
 
 
 class _Model:
     """An estimate, padded with weightless classes so that an enumeration needs one compilation."""
 
-    def __init__(self, estimate: Estimate, width: int, program: Any, workers: Workers) -> None:
-        spec, self._classes, self._along = estimate.spec, estimate.spec.classes, program
-        self.chart = Chart.build(spec, estimate.values, on_boundary(estimate))
+    def __init__(self, estimate: Estimate, chart: Chart, width: int, program: Any, workers: Workers) -> None:
+        spec, self._classes, self._along, self.chart = estimate.spec, estimate.spec.classes, program, chart
         active, self._size = np.arange(width) < spec.classes, len(self.chart.axes)
         values = estimate.values[:, np.minimum(np.arange(width), spec.classes - 1)] * (active | ~spec.table.is_share)
         padded = spec if width == spec.classes else spec.with_classes(width)
@@ -85,13 +95,13 @@ class _Model:
         scores, hessian = zip(*(self._along(*self._point, *block, some) for some in self._directions), strict=True)
         return np.concatenate(scores)[: self._size], np.concatenate(hessian)[: self._size, ..., : self._classes]
 
-    def conclude(self, hessians: np.ndarray, meat: np.ndarray, with_previous: np.ndarray | None) -> Derivatives:
-        """`hessians` has two parts if there is a prior, whose imaginary people then count in the meat as well."""
-        parts = [-self.chart.gradient(part) for part in hessians.swapaxes(0, 1)]
+    def conclude(self, hessians: np.ndarray) -> tuple[Float[np.ndarray, "free free"], Any]:
+        """The information, and what the imaginary people of a prior add to the meat. They are a second part."""
+        parts, of_prior = [-self.chart.gradient(part) for part in hessians.swapaxes(0, 1)], 0.0
         for prior in parts[1:]:
             sizes, vectors = np.linalg.eigh(prior)
-            meat = meat + vectors * sizes.clip(0) @ vectors.T
-        return Derivatives(self.chart, np.sum([(part + part.T) / 2 for part in parts], 0), meat, with_previous)
+            of_prior = vectors * sizes.clip(0) @ vectors.T
+        return np.sum([(part + part.T) / 2 for part in parts], 0), of_prior
 
 
 def along(
@@ -123,15 +133,15 @@ def along(
     return jax.vmap(lambda direction: jax.jvp(logliks_and_gradient, (origin,), (direction,))[1])(directions)
 
 
-def _block(first: Estimate, models: list[_Model], meat: Meat, pairs: list[tuple[int, int]], rows: slice) -> tuple:
+def _block(first: Estimate, models: list[Any], meat: Meat, pairs: list[tuple[int, int]], rows: slice) -> tuple:
     sample, count = first.sample.padded(rows.start, rows.stop - rows.start), len(first.sample.weights[rows])
     block = first.spec.features(sample.rows), sample.weights
-    padded, hessians = zip(*(model.derive(block) for model in models), strict=True)
+    padded, sums = zip(*(model.derive(block) for model in models), strict=True)
     scores = [own[:, :count] for own in padded]
     rooted = [own * np.sqrt(meat.squares[rows]) for own in scores]
     squares = [rooted[a] @ rooted[b].T for a, b in pairs]
     if meat.groups is None:
-        return hessians, squares, None, ()
+        return sums, squares, None, ()
     members = meat.groups[:, rows].tocsr()
     touched = np.flatnonzero(np.diff(members.indptr))
-    return hessians, squares, touched, [members[touched] @ own.T for own in scores]
+    return sums, squares, touched, [members[touched] @ own.T for own in scores]
