@@ -9,6 +9,7 @@ from scipy import special
 from lcmjax_kernels import (
     Table,
     class_posterior,
+    exp_of_gap,
     gram_root,
     invert,
     invert_definite,
@@ -120,3 +121,13 @@ def test_blocks_count_every_row_once(rows):
     tables = [Table(lambda chosen, power=power: x[None, chosen] ** power, weights) for power in (1, 2)]
     sums = [sum_blocks(lambda x, w: jnp.log(x[0]) @ w, own) for own in jax.device_put(make_blocks(tables, 64))]
     assert sums == pytest.approx(np.log(x) @ weights * np.array([1, 2]), rel=1e-12)
+
+
+def test_the_float32_exponential_is_as_accurate_as_its_argument():
+    gap = -np.random.default_rng(0).exponential(5, 100_000).clip(0, 80).astype(np.float32)
+    found, slope = jax.jit(lambda x: jax.jvp(exp_of_gap, (x,), (jnp.ones_like(x),)))(gap)
+    error = np.asarray(found) / np.exp(gap.astype(float)) - 1
+    assert (np.abs(error) < 2.5e-7 + 1.2e-7 * -gap).all()
+    assert abs(error[gap > -3].mean()) < 3e-8  # A bias would add up over the rows.
+    np.testing.assert_array_equal(slope, found)
+    np.testing.assert_array_equal(exp_of_gap(jnp.float32([0, -88, -1e30, -np.inf, np.nan])), [1, 0, 0, 0, np.nan])

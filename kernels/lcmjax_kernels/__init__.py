@@ -2,6 +2,7 @@
 
 from lcmjax_kernels.blocks import Blocks, Table, make_blocks, sum_blocks
 from lcmjax_kernels.chain import forward_backward, mix
+from lcmjax_kernels.exponential import exp_of_gap
 from lcmjax_kernels.linalg import gram_root, invert, invert_definite, multiply, solve, sparse_if_faster, unbatched
 from lcmjax_kernels.mixture import class_posterior, product, weighted_sums
 
@@ -9,6 +10,7 @@ __all__ = [
     "Blocks",
     "Table",
     "class_posterior",
+    "exp_of_gap",
     "forward_backward",
     "gram_root",
     "invert",

@@ -10,6 +10,8 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
+from lcmjax_kernels.exponential import exp_of_gap
+
 
 def product(a: Float[Any, "i n"], b: Float[Any, "j n"]) -> Float[Any, "i j"]:
     """`a @ b.T`, in true float32 on GPUs, whose default would drop to ten bits."""
@@ -26,7 +28,7 @@ def class_posterior(
     """Each row's log-likelihood, and the gradient of their weighted sum: the posteriors times the weights."""
     xp = log_joint.__array_namespace__()
     top = log_joint.max(0)
-    odds = xp.exp(log_joint - top)
+    odds = exp_of_gap(log_joint - top)
     total = odds.sum(0)
     return top + xp.log(total), odds * (weights / total)
 

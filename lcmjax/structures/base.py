@@ -17,7 +17,7 @@ from lcmjax.arrays import AnyArray, namespace
 from lcmjax.components import probabilities
 from lcmjax.components.base import Features, Place
 from lcmjax.structures.priors import NEVER, LogChances
-from lcmjax_kernels import class_posterior
+from lcmjax_kernels import class_posterior, exp_of_gap
 
 BySlot = Float[AnyArray, "slot cls #row"]
 
@@ -81,7 +81,7 @@ def scaled(density: BySlot, chances: LogChances) -> tuple[BySlot, Float[AnyArray
     xp = namespace(density)
     density = xp.where(chances[:, 0, :, :1] > NEVER / 10, density, NEVER)
     top = (density if xp is np else jax.lax.stop_gradient(density)).max(1)
-    return xp.exp(density - top[:, None]), top
+    return exp_of_gap(density - top[:, None]), top
 
 
 @dataclass(frozen=True)
