@@ -99,13 +99,13 @@ def solution_problem(estimate: Estimate) -> str | None:
     if sizes is None or needs_information(estimate):
         return None
     index = spec.table.free_index(values, on_boundary(estimate))
-    codes, information = np.concatenate(estimate.sample.rows[1:]), np.zeros((index.max() + 1,) * 2)
+    information = np.zeros((index.max() + 1,) * 2)
     # More rows never lower the rank, so a large table is usually settled by its first slice.
-    slices = -(-len(weights) // max(4096, 2 * len(information)))
+    slices = -(-len(weights) // max(1024, 2 * len(information)))
     for first in range(slices):
-        rows = slice(first, None, slices)
-        chances = posteriors(spec, values, estimate.sample.part(rows))[0]
-        scores = _scores(values, index, sizes, codes[:, rows], chances) * np.sqrt(weights[rows])
+        part = estimate.sample.part(slice(first, None, slices))
+        scores = _scores(values, index, sizes, np.concatenate(part.rows[1:]), posteriors(spec, values, part)[0])
+        scores *= np.sqrt(part.weights)
         information += scores @ scores.T
         if (first & (first + 1) == 0 or first == slices - 1) and is_above(information, SINGULAR):
             return None
