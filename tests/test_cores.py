@@ -1,10 +1,12 @@
 """Each pool of a CPU gives every job the outcome that it has alone, however the work is shared out."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import jax
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import lcmjax as lj
 from lcmjax.data.survey import SurveyColumns
@@ -73,3 +75,15 @@ def test_a_search_in_stripes_finds_the_same_maximum(survey, monkeypatch, options
     striped = model.fit(survey, starts=11, **options)
     assert striped.loglik == pytest.approx(plain.loglik, abs=1e-5)
     np.testing.assert_allclose(striped.starts["loglik"], plain.starts["loglik"], atol=0.01)
+
+
+def test_overlapping_passes_give_back_the_blas_threads():
+    def threads(_=None):
+        return {own["num_threads"] for own in threadpool_info() if own["user_api"] == "blas"}
+
+    with threadpool_limits(2, "blas"), closing(Workers(jax.devices("cpu")[0])) as workers:
+        workers.count = 2
+        first, second = workers.map(threads, range(8)), workers.map(threads, range(8))
+        assert next(first) == next(second) == {1}
+        assert len([*first, *second]) == 14
+        assert threads() == {2}

@@ -24,7 +24,6 @@ from lcmjax.engine.settings import Settings
 from lcmjax.engine.sharded import AXES, BY_BLOCK, BY_CREW, EVERYWHERE, Piece, Program
 from lcmjax.spec.sample import Sample
 from lcmjax.spec.spec import Spec
-from lcmjax.structures.base import Single
 from lcmjax_kernels import make_blocks
 lazy from lcmjax_kernels.fused import can_fuse
 
@@ -179,7 +178,7 @@ def _check_fusable(spec: Spec, sample: Sample, settings: Settings, devices: Sequ
         raise ValueError(f"The fused kernel {reason}. Use fused=False.")
 
     features: Any = spec.features(sample.rows, slice(1))[0]
-    if type(spec.structure) is not Single or spec.nonlinear:
+    if not spec.is_linear:
         refuse("needs one class variable, no covariates, and a log-density that is linear in features of the items")
     if settings.algorithm != "em" or settings.prior:
         refuse("runs only algorithm='em', with no prior")

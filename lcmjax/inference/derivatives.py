@@ -50,11 +50,10 @@ def differentiate(estimates: Sequence[Estimate]) -> list[Derivatives]:
     pairs = [*((n, n) for n in range(count)), *((b, a) for a, b in pairwise(range(count)))]
     with closing(Workers(first.device)) as workers:
         program = max(estimates, key=lambda estimate: estimate.values.size).compiled(along)
-        charts = [Chart.build(estimate.spec, estimate.values, on_boundary(estimate)) for estimate in estimates]
         is_quicker = any(map(louis.is_quicker, estimates))
         models: list[Any] = [
-            louis.Louis(own, chart) if is_quicker else _Model(own, chart, widths[own.spec.classes], program, workers)
-            for own, chart in zip(estimates, charts, strict=True)
+            louis.Louis(own, _chart(own), meat) if is_quicker else _Model(own, widths, program, workers)
+            for own in estimates
         ]
         blocks = [slice(start, start + layout.derivative_block) for start in range(0, rows, layout.derivative_block)]
         sums: Any = None
@@ -66,20 +65,26 @@ def differentiate(estimates: Sequence[Estimate]) -> list[Derivatives]:
             squares = {pair: squares[pair] + part for pair, part in zip(pairs, by_pair, strict=True)}
             for total, part in zip(groups, by_group, strict=False):
                 total[touched] += part
-    meats = {(a, b): squares[a, b] + (groups[a].T * meat.factors) @ groups[b] for a, b in pairs}
-    return [
-        Derivatives(charts[n], information, meats[n, n] + of_prior, meats.get((n, n - 1)))
-        for n, (information, of_prior) in enumerate(
-            model.conclude(own) for model, own in zip(models, sums, strict=True)
-        )
-    ]
+    between = {(a, b): (groups[a].T * meat.factors) @ groups[b] for a, b in pairs}
+
+    def conclude(n: int) -> Derivatives:
+        information, own = models[n].conclude(sums[n], squares[n, n])
+        with_previous = squares[n, n - 1] + between[n, n - 1] if n else None
+        return Derivatives(models[n].chart, information, own + between[n, n], with_previous)
+
+    return list(map(conclude, range(count)))
+
+
+def _chart(estimate: Estimate) -> Chart:
+    return Chart.build(estimate.spec, estimate.values, on_boundary(estimate))
 
 
 class _Model:
     """An estimate, padded with weightless classes so that an enumeration needs one compilation."""
 
-    def __init__(self, estimate: Estimate, chart: Chart, width: int, program: Any, workers: Workers) -> None:
-        spec, self._classes, self._along, self.chart = estimate.spec, estimate.spec.classes, program, chart
+    def __init__(self, estimate: Estimate, widths: dict[int, int], program: Any, workers: Workers) -> None:
+        spec, width = estimate.spec, widths[estimate.spec.classes]
+        self._classes, self._along, self.chart = spec.classes, program, _chart(estimate)
         active, self._size = np.arange(width) < spec.classes, len(self.chart.axes)
         values = estimate.values[:, np.minimum(np.arange(width), spec.classes - 1)] * (active | ~spec.table.is_share)
         padded = spec if width == spec.classes else spec.with_classes(width)
@@ -95,13 +100,13 @@ class _Model:
         scores, hessian = zip(*(self._along(*self._point, *block, some) for some in self._directions), strict=True)
         return np.concatenate(scores)[: self._size], np.concatenate(hessian)[: self._size, ..., : self._classes]
 
-    def conclude(self, hessians: np.ndarray) -> tuple[Float[np.ndarray, "free free"], Any]:
-        """The information, and what the imaginary people of a prior add to the meat. They are a second part."""
-        parts, of_prior = [-self.chart.gradient(part) for part in hessians.swapaxes(0, 1)], 0.0
+    def conclude(self, hessians: np.ndarray, squares: Float[np.ndarray, "free free"]) -> tuple[np.ndarray, np.ndarray]:
+        """The information, and the scores' squares with those of a prior's imaginary people, who are a second part."""
+        parts = [-self.chart.gradient(part) for part in hessians.swapaxes(0, 1)]
         for prior in parts[1:]:
             sizes, vectors = np.linalg.eigh(prior)
-            of_prior = vectors * sizes.clip(0) @ vectors.T
-        return np.sum([(part + part.T) / 2 for part in parts], 0), of_prior
+            squares = squares + vectors * sizes.clip(0) @ vectors.T
+        return np.sum([(part + part.T) / 2 for part in parts], 0), squares
 
 
 def along(

@@ -14,10 +14,10 @@ from jaxtyping import Array, Float
 lazy from scipy import sparse
 
 from lcmjax.components.base import Coefficients, Values
+from lcmjax.data.survey import Meat
 from lcmjax.spec.chart import Chart
 from lcmjax.spec.estimate import Estimate
 from lcmjax.spec.spec import Spec
-from lcmjax.structures.base import Single
 from lcmjax_kernels import class_posterior
 
 _DIRECTIONS = 64
@@ -30,13 +30,14 @@ class Sums(NamedTuple):
 
     stats: Float[np.ndarray, "cls feature"]
     features: Float[np.ndarray, "cls feature feature"]
-    scores: Float[np.ndarray, "free free"]
+    scores: Float[np.ndarray, "free free"] | None
+    """None where the meat has the same sum of squares."""
 
 
 def is_quicker(estimate: Estimate) -> bool:
     """Features that are not counts could lose their digits in the products of pairs."""
     spec, sample = estimate.spec, estimate.sample
-    if type(spec.structure) is not Single or spec.nonlinear or estimate.prior or estimate.device.platform != "cpu":
+    if not spec.is_linear or estimate.prior or estimate.device.platform != "cpu":
         return False
     features: Any = spec.features(sample.rows, slice(1))[0]
     work = len(sample.weights) * spec.table.n_free * len(features) * spec.classes
@@ -61,8 +62,9 @@ def _coefficients(spec: Spec, values: Values) -> Any:
 
 
 class Louis:
-    def __init__(self, estimate: Estimate, chart: Chart) -> None:
+    def __init__(self, estimate: Estimate, chart: Chart, meat: Meat) -> None:
         self._estimate, self.chart = estimate, chart
+        self._shares_squares = np.array_equal(meat.squares, estimate.sample.weights)
         self._coefficients = _coefficients(estimate.spec, estimate.values)
         changes = (own.swapaxes(1, 2) for own, _ in self._bend(np.zeros_like(self._coefficients)))
         self._jacobian = sparse.vstack([sparse.csr_array(own.reshape(-1, self._coefficients.size)) for own in changes])
@@ -82,14 +84,14 @@ class Louis:
         posterior = class_posterior(self._coefficients.T @ features, np.ones(len(weights)))[1]
         by_coefficient = posterior[:, None] * features
         scores = self._jacobian @ by_coefficient.reshape(-1, len(weights))
-        rooted = scores * np.sqrt(weights)
-        return scores, Sums(by_coefficient @ weights, by_coefficient @ (features * weights).T, rooted @ rooted.T)
+        squares = None if self._shares_squares else (rooted := scores * np.sqrt(weights)) @ rooted.T
+        return scores, Sums(by_coefficient @ weights, by_coefficient @ (features * weights).T, squares)
 
-    def conclude(self, sums: Sums) -> tuple[Float[np.ndarray, "free free"], float]:
-        """That of the complete data, less the variance of their score given what was seen; and nothing for the meat."""
+    def conclude(self, sums: Sums, squares: Float[np.ndarray, "free free"]) -> tuple[np.ndarray, np.ndarray]:
+        """The information of the complete data, less the variance of their score given what was seen."""
         complete = -self.chart.gradient(np.concatenate([hessian for _, hessian in self._bend(sums.stats.T)]))
         by_class = np.split(np.arange(sums.stats.size), len(sums.stats))
         slopes = [self._jacobian[:, columns] for columns in by_class]
-        squares = sum(own @ (own @ pairs).T for own, pairs in zip(slopes, sums.features, strict=True))
-        information = complete - (squares - sums.scores)
-        return (information + information.T) / 2, 0.0
+        expected = sum(own @ (own @ pairs).T for own, pairs in zip(slopes, sums.features, strict=True))
+        information = complete - expected + (squares if sums.scores is None else sums.scores)
+        return (information + information.T) / 2, squares

@@ -78,6 +78,11 @@ class Spec(Module):
         return isinstance(self.structure, Single)
 
     @property
+    def is_linear(self) -> bool:
+        """Whether its whole E step is a product, a softmax and a product."""
+        return type(self.structure) is Single and not self.nonlinear
+
+    @property
     def is_plain(self) -> bool:
         """Whether it has one class variable and no known groups."""
         return self.is_single and self.known_groups is None
