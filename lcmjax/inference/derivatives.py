@@ -50,11 +50,10 @@ def differentiate(estimates: Sequence[Estimate]) -> list[Derivatives]:
     pairs = [*((n, n) for n in range(count)), *((b, a) for a, b in pairwise(range(count)))]
     with closing(Workers(first.device)) as workers:
         program = max(estimates, key=lambda estimate: estimate.values.size).compiled(along)
-        is_quicker = any(map(louis.is_quicker, estimates))
-        models: list[Any] = [
-            louis.Louis(own, _chart(own), meat) if is_quicker else _Model(own, widths, program, workers)
-            for own in estimates
-        ]
+        is_quicker, models = any(map(louis.is_quicker, estimates)), list[Any]()
+        for own in estimates:
+            chart, width = Chart.build(own.spec, own.values, on_boundary(own)), widths[own.spec.classes]
+            models.append(louis.Louis(own, chart, meat) if is_quicker else _Model(own, chart, width, program, workers))
         blocks = [slice(start, start + layout.derivative_block) for start in range(0, rows, layout.derivative_block)]
         sums: Any = None
         squares: dict[tuple[int, int], Any] = dict.fromkeys(pairs, 0)
@@ -75,16 +74,11 @@ def differentiate(estimates: Sequence[Estimate]) -> list[Derivatives]:
     return list(map(conclude, range(count)))
 
 
-def _chart(estimate: Estimate) -> Chart:
-    return Chart.build(estimate.spec, estimate.values, on_boundary(estimate))
-
-
 class _Model:
     """An estimate, padded with weightless classes so that an enumeration needs one compilation."""
 
-    def __init__(self, estimate: Estimate, widths: dict[int, int], program: Any, workers: Workers) -> None:
-        spec, width = estimate.spec, widths[estimate.spec.classes]
-        self._classes, self._along, self.chart = spec.classes, program, _chart(estimate)
+    def __init__(self, estimate: Estimate, chart: Chart, width: int, program: Any, workers: Workers) -> None:
+        spec, self._classes, self._along, self.chart = estimate.spec, estimate.spec.classes, program, chart
         active, self._size = np.arange(width) < spec.classes, len(self.chart.axes)
         values = estimate.values[:, np.minimum(np.arange(width), spec.classes - 1)] * (active | ~spec.table.is_share)
         padded = spec if width == spec.classes else spec.with_classes(width)
