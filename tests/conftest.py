@@ -18,21 +18,24 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 gc.set_threshold(100_000)  # Tracing makes many objects, and a long run keeps many more.
 
 SLOW = {
-    "test_a_case_gives_the_figures_of_mplus": "features/growth_mixture_k3",
+    "test_a_case_gives_the_figures_of_mplus": "features/growth.*|lsay_lpa/(m3a?_k.|m[12]_k[56])|lsay_lta/wave3_k[56]",
     "test_a_loaded_fit_prints_plots_predicts_and_tests_alike": "factor-.*",
     "test_a_search_in_stripes_finds_the_same_maximum": "gradient",
-    "test_a_transition_model_gives_the_figures_of_mplus": "features/lta_covariates",
+    "test_a_transition_model_gives_the_figures_of_mplus": "features/.*|lsay_lta/configural",
     "test_bch_means_are_the_weighted_means_when_a_small_class_has_a_negative_variance": "regressed|two",
-    "test_each_structure_maximises_the_full_information_likelihood": "free-equal-.*",
-    "test_em_and_gradient_agree": "factor",
-    "test_every_method_maximises_its_objective_with_every_outcome": "chain-(bch|modal|proportional)",
-    "test_later_steps_with_gaps": "two-step|proportional",
-    "test_notebook_runs": "simulation_and_gpu.*|transition_model_building.*",
+    "test_each_structure_maximises_the_full_information_likelihood": "free-(equal-|{).*",
+    "test_em_and_gradient_agree": "factor|regressions",
+    "test_every_method_maximises_its_objective_with_every_outcome": "chain-(bch|modal|proportional|ml)",
+    "test_examples_run": "studies.md|transitions.md",
+    "test_later_steps_with_gaps": "two-step|proportional|ml",
+    "test_notebook_runs": "(?!class_moderation).*",
+    "test_reported_estimates_can_be_given_back_as_init": "factor",
     "test_sharded_starts_and_rows_give_the_answer_of_one_device": "1",
-    "test_standard_errors_follow_from_refitting_both_steps": "chain-(two-step|proportional)",
+    "test_standard_errors_follow_from_refitting_both_steps": "chain-.*",
+    "test_transition_models_have_the_counts_of_tables_3_and_6": "model[1-4].*",
     "test_transitions_from_saved_modal_classes": "3b-.*",
 }
-"""The cases that run only with `-m slow`, which keeps CI within its 15 minutes."""
+"""Cases that get the `slow` mark, of tests whose other cases run by default."""
 
 
 def pytest_itemcollected(item):

@@ -53,6 +53,7 @@ def test_a_rescaled_copy_is_named(scores):
         lj.LPA([*"xyz", "copy"], 2).parameter_names(scores.assign(copy=7 - 0.3 * scores["y"]))
 
 
+@pytest.mark.slow
 def test_a_prior_does_not_hide_a_separated_response(people):
     model = lj.Mixture([lj.Regression("passed ~ x", response="binary")], 1)
     with pytest.warns(lj.FitWarning, match=r"no finite estimate of .*slope\[passed~x\]"):
@@ -67,6 +68,7 @@ def test_a_split_ballot_shows_no_false_dependence(survey):
     np.testing.assert_allclose(cells.loc[("a", "c")].eval("n * observed"), counted)
 
 
+@pytest.mark.slow
 def test_a_study_keeps_replicates_without_a_rare_answer():
     values = {"prob[*=1]#1": 0.1, "prob[*=1]#2": 0.9, "prob[e=1]#*": 0.01}
     study = lj.Study(lj.Population(CLASSES, values), {"n": 100}, {"own": lj.Analysis(starts=6)})

@@ -71,6 +71,7 @@ def test_items_of_three_kinds(run, people, mixed):
     assert f"{mixed.criteria['BIC']:.2f}" in run(people, *model, *QUICK)[1]
 
 
+@pytest.mark.slow
 def test_several_structures_share_one_table(run, scores):
     _, out, _ = run(scores, "--continuous", *"xyz", "--variances", "free", "--covariances", "zero", "free", *QUICK)
     for covariances in ("zero", "free"):

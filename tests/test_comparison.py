@@ -109,6 +109,7 @@ def test_the_nested_fit_comes_first(nested, full):
         lj.compare(full, nested)
 
 
+@pytest.mark.slow
 def test_a_covariate_is_tested_on_the_rows_that_have_it(predicted):
     expected = lj.compare(fitted(lj.LCA(ITEMS, 2, covariates=TERMS), DATA[30:]), predicted)
     test = predicted.lrt("C(group)")

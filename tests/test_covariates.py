@@ -127,6 +127,7 @@ def test_frequencies_count_in_centres():
     assert fit._values[1, 0] == pytest.approx(mean)
 
 
+@pytest.mark.slow
 def test_the_table_of_covariates_names_both_classes(regressions):
     table = regressions.relabel(names=["Many", "Few"], items={"z": "Zeal"}).table("covariates")
     assert table.loc["Zeal", "Effect on"] == "Few vs Many"

@@ -175,6 +175,7 @@ def test_a_gpu_gives_the_answer_of_the_cpu_or_says_what_to_install(lca, survey):
             MODEL.fit(survey, device=lj.Devices("gpu"))
 
 
+@pytest.mark.slow
 def test_a_second_process_finds_its_programs_in_a_private_cache(path, tmp_path):
     (first,), (second,) = (run_together(CACHED, [tmp_path / "cache", path]) for _ in range(2))
     hits, misses, loglik = first.split()

@@ -174,6 +174,7 @@ def test_the_whole_sample_is_expected_to_have_the_moments_of_the_mixture():
     assert_allclose(table[["observed", "expected"]].T, [expected, expected], rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_the_fit_indices_of_a_factor_analysis():
     rng, n = np.random.default_rng(0), 300
     y = rng.normal(size=(n, 1)) + rng.normal(size=(n, 4)) + rng.normal(size=(n, 1)) * [0, 0, 0.7, 0.7]

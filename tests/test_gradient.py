@@ -45,6 +45,7 @@ def test_a_plain_em_step_never_lowers_the_likelihood(mixed):
     assert logliks[:, -1].max() == pytest.approx(mixed.loglik, abs=1e-4)
 
 
+@pytest.mark.slow
 def test_accepted_newton_steps_never_lower_the_likelihood(regressions):
     def walk(objective, start, active):
         def advance(state, _):

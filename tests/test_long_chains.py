@@ -46,6 +46,7 @@ def test_each_interval_has_its_own_transitions(panel, fit):
     brute_force(panel).assert_maximum(fit)
 
 
+@pytest.mark.slow
 def test_each_independent_wave_has_its_own_shares_in_each_group(panel):
     fit = lta(transitions="independent", known_groups="sex").fit(panel, starts=8)
     assert fit.n_params == 3 + 2 * len(WAVES)
@@ -66,6 +67,7 @@ def test_the_compiled_loop_gives_the_prevalences(fit):
     assert_allclose(found, spec.structure.marginals(terms), atol=1e-12)
 
 
+@pytest.mark.slow
 def test_each_interval_has_its_own_logit(panel, monkeypatch):
     """The covariates differ in scale, one wave has two, and a slope is tied across waves."""
     monkeypatch.setattr(newton, "_DENSE", 0)

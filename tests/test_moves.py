@@ -78,10 +78,12 @@ def test_neighbours_that_gain_nothing_leave_no_trace():
 
 
 @pytest.mark.filterwarnings("ignore::lcmjax.ConvergenceWarning")
+@pytest.mark.slow
 def test_a_constrained_model_is_not_moved(rough):
     assert "moved" not in set(MODEL.constrain(equal=[["var[w]#1", "var[w]#2"]]).fit(rough).starts["kind"])
 
 
+@pytest.mark.slow
 def test_neighbours_are_valid_starts_with_gaps_weights_covariates_and_other_items(rough, monkeypatch):
     rng, seen, attempt = np.random.default_rng(0), [], Search._try
     data = rough.mask(rng.random(rough.shape) < 0.05)

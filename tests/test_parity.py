@@ -107,6 +107,7 @@ def test_fit_indices_of_the_factor_model():
         assert ours[index] == pytest.approx(printed[index.lower()], abs=0.0005)
 
 
+@pytest.mark.slow
 def test_more_parameters_than_cells_is_not_identified():
     name = "lsal_moderation/enum_k6"
     with pytest.warns(lj.FitWarning, match="not identified"):

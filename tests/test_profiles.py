@@ -47,6 +47,7 @@ def test_complete_data_agree_with_scikit_learn(scores):
     )
 
 
+@pytest.mark.slow
 def test_over_a_hundred_parameters_and_many_missingness_patterns():
     rng, items = np.random.default_rng(0), list("abcdefgh")
     member = rng.choice(3, 450)

@@ -70,6 +70,7 @@ def test_the_draws_have_the_gaps_of_the_data():
     assert_allclose(lj.blrt(*pair(data), 4, starts=4).statistics, 0, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_a_model_with_covariates_can_be_tested():
     test = lj.blrt(*pair(DATA, "x * female + I(x ** 2) + C(group)"), 3, starts=4)
     assert (test.draws, test.p) == (3, 0.25)

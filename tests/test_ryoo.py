@@ -98,11 +98,13 @@ def test_a_difference_in_g2_is_the_likelihood_ratio():
     assert difference == pytest.approx(2 * (free.loglik - stationary.loglik), abs=1e-5)
 
 
+@pytest.mark.slow
 def test_grade_by_origin_warns_of_separation_and_points_to_the_prior():
     with pytest.warns(lj.FitWarning, match=r"separation.*prior=1"):
         by_grade().parameters()
 
 
+@pytest.mark.slow
 def test_the_prior_makes_every_slope_finite(slopes):
     assert len(slopes) == 2 * 4 * 3
     assert np.isfinite(slopes[["estimate", "se"]]).all(axis=None)

@@ -163,6 +163,7 @@ def separate_fits(items):
     return fits, (counts / counts.sum(1, keepdims=True)).ravel()
 
 
+@pytest.mark.slow
 def test_separate_fits_with_different_numbers_of_classes():
     fits, moves = separate_fits(ITEMS[2] + ITEMS[3])
     np.testing.assert_allclose(lj.three_step(fits, DATA, method="bch").transitions()["estimate"], moves, atol=1e-6)
@@ -234,6 +235,7 @@ def test_the_table_of_tests_names_its_parameters_in_words():
     assert not [title for title in titles if "[" in title]
 
 
+@pytest.mark.slow
 def test_equal_means_have_no_test():
     contrast = every_outcome(equal="mean[y]#*").contrasts().iloc[0]
     assert contrast["estimate"] == 0

@@ -82,6 +82,7 @@ def chain(name, **options):
     return lj.LTA(waves, **options)
 
 
+@pytest.mark.slow
 def test_moderation_from_a_fresh_first_step():
     name, data = "lsal_moderation/step3", reference.data("lsal_moderation/step1")
     data["ISCIIRT"] /= 10
@@ -125,6 +126,7 @@ def test_automatic_covariate_and_outcome():
     assert step.wald(equal="mean[gpa]#*").statistic == pytest.approx(printed["overall"]["value"], rel=2e-4)
 
 
+@pytest.mark.slow
 def test_two_outcomes_by_ml():
     name = "features/distal_ml_step3"
     outcome = lj.Regression("mathirt + mathjob ~ center(female)", covariances="equal")
@@ -186,6 +188,7 @@ def test_transitions_from_saved_modal_classes(name, covariates, tolerance):
     check_loglik(fit, name)
 
 
+@pytest.mark.slow
 def test_slopes_by_origin():
     name = "features/lta_covariate_by_origin"
     covariates = {f"c{n}": f"Minority + Female + MathG{grade}" for n, grade in enumerate((7, 10, 12), 1)}
@@ -208,6 +211,7 @@ def test_slopes_by_origin():
 
 
 @pytest.mark.parametrize(("name", "covariates", "loglik"), [("3a", None, -6867.778), ("3b", COVARIATES, -6486.383)])
+@pytest.mark.slow
 def test_bch_transitions_under_the_rule_of_mplus_for_missed_waves(name, covariates, loglik, monkeypatch):
     """From the first step as Mplus left it, with a class assigned at missed waves too.
 

@@ -42,6 +42,7 @@ def result(study):
     return study.run(REPLICATES, seed=1)
 
 
+@pytest.mark.slow
 def test_modal_and_proportional_assignment_attenuate_while_bch_and_ml_do_not(result):
     means = result.replicates.pivot(index=["analysis", "replicate"], columns="parameter", values="estimate")
     gaps = (means["mean[y]#2"] - means["mean[y]#1"]).groupby("analysis").agg(["mean", "sem"])
@@ -140,6 +141,7 @@ def test_the_truth_is_of_what_the_analysis_estimates():
     assert truth[["mean[y]#1", "var[y]#1"]].isna().all()
 
 
+@pytest.mark.slow
 def test_waves_with_their_own_measurement_are_each_aligned():
     waves = {wave: lj.LCA([item + wave for item in ITEMS], 2) for wave in "12"}
     answers = {"prob[*=1]#*": 0.85, "prob[*=1]#1@1": 0.15, "prob[*=1]#2@2": 0.15}
@@ -178,6 +180,7 @@ def test_failures_are_counted_and_left_out_of_the_denominators(study):
     assert "8 failures of all: DataError: Column 'z'" in str(result.summary())
 
 
+@pytest.mark.slow
 def test_a_replicate_without_the_reference_level_fails():
     model = lj.LCA(ITEMS, 2, covariates="g")
     values = {"prob[*=1]#1": 0.25, "prob[*=1]#2": 0.75, "slope[class~g[T.c]]#2": 1}

@@ -28,6 +28,7 @@ def test_equal_prevalences_of_independent_waves_are_one_class_model(long):
     assert (fit.loglik, fit.n_params) == (pytest.approx(stacked.loglik, abs=1e-6), stacked.n_params)
 
 
+@pytest.mark.slow
 def test_equated_transitions_are_stationary(long):
     fit = lta().constrain(equal=["transition[1>2]@*", "transition[2>1]@*"]).fit(long, starts=8)
     stationary = lta(transitions="stationary").fit(long, starts=8)

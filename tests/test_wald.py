@@ -27,6 +27,7 @@ def gaps(name):
     return lambda p: [p[f"{name}#1"] - p[f"{name}#{k}"] for k in (2, 3)]
 
 
+@pytest.mark.slow
 def test_equal_in_all_classes_has_one_df_less_than_the_classes(fit, oracle):
     test = fit.wald(equal="mean[y2]#*")
     assert (test.statistic, test.df) == pytest.approx((oracle.wald(gaps("mean[y2]")), 2), rel=1e-4)
