@@ -9,6 +9,8 @@ from numpy.testing import assert_allclose
 from oracles import estimates
 
 import lcmjax as lj
+from lcmjax.engine import rehearsal
+from lcmjax.engine.settings import Settings
 
 SCORES, ITEMS = ["y", "z"], list("abcd")
 
@@ -105,6 +107,25 @@ def test_one_group_class_is_the_single_level_fit(schools):
     single = lj.LCA(ITEMS, 2).fit(schools, starts=12)
     nested = lj.TwoLevel(lj.LCA(ITEMS, 2), "school", 1).fit(schools, starts=12)
     assert (nested.loglik, nested.n_params) == (pytest.approx(single.loglik, abs=1e-5), single.n_params)
+
+
+def test_a_rehearsal_takes_whole_groups_and_needs_many(monkeypatch, huge):
+    monkeypatch.setattr(rehearsal, "_FEWEST_ROWS", 1)
+    monkeypatch.setattr(rehearsal, "_ROWS_PER_PARAMETER", 2)
+    spec, sample = huge[0]._estimate.spec, huge[0]._estimate.sample
+    whole, part = (pd.Series(own.weights).groupby(own.rows[0][-1]).sum() for own in (sample, sample.thinned))
+    assert 0 < len(part) < len(whole)
+    assert part.equals(whole[part.index])
+    assert len(sample.weights) // 8 > 2 * spec.table.n_free
+    assert not rehearsal.is_worthwhile(spec, sample, Settings(starts=32))
+
+
+@pytest.mark.slow
+def test_a_rehearsed_search_ends_at_the_maximum(monkeypatch):
+    monkeypatch.setattr(rehearsal, "_FEWEST_ROWS", 100)
+    fit, oracle = _answers(simulate([8] * 1600, 33))
+    assert (fit.starts["status"] == "merged").any()
+    oracle.assert_maximum(fit)
 
 
 def test_a_missing_group_label_is_refused(schools):

@@ -142,7 +142,12 @@ class Sample:
 
     @cached_property
     def thinned(self) -> Self:
-        """For passes over one person for every `THINNING` patterns, spread evenly over the people."""
+        """For passes over one person for every `THINNING` patterns, spread evenly over the people.
+
+        Of a two-level sample it takes whole blocks, and so whole groups.
+        """
+        if self.block:
+            return self.part(np.flatnonzero(np.arange(len(self.weights)) // self.block % THINNING == 0))
         size, cumulative = len(self.weights) // THINNING, np.cumsum(self.weights)
         drawn = np.bincount(np.searchsorted(cumulative[:-1], np.arange(0.5, size) * cumulative[-1] / size))
         kept = np.flatnonzero(drawn)
@@ -155,7 +160,7 @@ class Sample:
         rows = tuple(own.take(chosen, 1) for own in self.rows)
         return type(self)(self.selection, rows, self.pattern, self.weights[chosen] * (places < count), self.block)
 
-    def part(self, patterns: slice) -> Self:
+    def part(self, patterns: slice | Int[np.ndarray, " chosen"]) -> Self:
         """For passes over some of the patterns."""
         return replace(self, rows=tuple(own[:, patterns] for own in self.rows), weights=self.weights[patterns])
 

@@ -5,7 +5,7 @@ log-likelihood, whose gradient in a potential is the expected count of whatever 
 """
 
 import abc
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -54,17 +54,6 @@ class Structure(abc.ABC):
     @abc.abstractmethod
     def draw(self, rng: np.random.Generator, priors: Sequence[Term], rows: int) -> Int[np.ndarray, "slot row"]: ...
 
-    @staticmethod
-    def by_gradient(
-        logliks: Callable[[list[Term]], AnyArray], terms: Sequence[Term], weights: Float[AnyArray, " row"]
-    ) -> tuple[Float[AnyArray, " row"], list[AnyArray]]:
-        """Each row's log-likelihood, and the expected counts by automatic differentiation."""
-        values, pull_back = jax.vjp(
-            lambda potentials: logliks([t._replace(potential=own) for t, own in zip(terms, potentials, strict=True)]),
-            [term.potential for term in terms],
-        )
-        return values, pull_back(weights)[0]
-
     def density(self, terms: Sequence[Term]) -> BySlot:
         """The log-density of each wave's items."""
         measured = [term for term in terms if term.place.role == "measurement"]
@@ -82,6 +71,11 @@ def scaled(density: BySlot, chances: LogChances) -> tuple[BySlot, Float[AnyArray
     density = xp.where(chances[:, 0, :, :1] > NEVER / 10, density, NEVER)
     top = (density if xp is np else jax.lax.stop_gradient(density)).max(1)
     return exp_of_gap(density - top[:, None]), top
+
+
+def summed_like(counts: AnyArray, potential: AnyArray) -> AnyArray:
+    """Over the axes along which the potential was broadcast."""
+    return counts.sum(tuple(axis for axis, size in enumerate(potential.shape) if size == 1), keepdims=True)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from jaxtyping import Float, Int
 
 from lcmjax.arrays import AnyArray, namespace
 from lcmjax.components.base import Place
-from lcmjax.structures.base import BySlot, Expected, Structure, Term, draw_given, scaled
+from lcmjax.structures.base import BySlot, Expected, Structure, Term, draw_given, scaled, summed_like
 from lcmjax.structures.priors import LogChances
 from lcmjax_kernels import forward_backward, mix
 from lcmjax_kernels.chain import UNROLLED
@@ -40,8 +40,7 @@ class Chain(Structure):
             slots = slice(place.slots[0], place.slots[-1] + 1)
             if place.role == "measurement":
                 return people[slots]
-            counts = moves[slots, : potential.shape[1] if place.role == "transition" else None]
-            return counts.sum(tuple(axis for axis, size in enumerate(potential.shape) if size == 1), keepdims=True)
+            return summed_like(moves[slots, : potential.shape[1] if place.role == "transition" else None], potential)
 
         return Expected(logliks + sum(top), [own_counts(place, potential) for place, potential, _ in terms], people)
 

@@ -3,14 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Float, Int
 
-from lcmjax.arrays import namespace, take
-from lcmjax.structures.base import BySlot, Expected, Structure, Term, draw_given, scaled
-from lcmjax_kernels import mix
+from lcmjax.arrays import AnyArray, group_total, namespace
+from lcmjax.structures.base import BySlot, Expected, Structure, Term, draw_given, scaled, summed_like
+from lcmjax_kernels import class_posterior, mix
 
 
 @dataclass(frozen=True)
@@ -20,24 +18,29 @@ class Nested(Structure):
     A group's log-likelihood is spread evenly over its members. It is summed in logs and in float64, at any size.
     """
 
-    needs_jax = True
-
-    def expect(self, terms: Sequence[Term], weights: Float[Array, " row"]) -> Expected:
-        values, counts = self.by_gradient(lambda own: self._logliks(own, weights), terms, weights)
-        return Expected(values, counts, counts[-1])
-
-    def _logliks(self, terms: Sequence[Term], weights: Float[Array, " row"]) -> Float[Array, " row"]:
-        groups, members = terms[:2]
+    def expect(self, terms: Sequence[Term], weights: Float[AnyArray, " row"]) -> Expected:
+        (groups, members, *measured), xp = terms, namespace(terms[0].potential)
         (likelihood,), (top,) = scaled(self.density(terms), members.potential)
-        by_group_class = jnp.log(mix(likelihood, jnp.exp(members.potential[0]).swapaxes(0, 1)))
-        group = (groups.features[-1] - groups.features[-1, 0]).astype(jnp.int32)
+        chances = xp.exp(members.potential[0])
+        by_group_class = mix(likelihood, chances.swapaxes(0, 1))
 
-        def total(x: Array) -> Array:
-            return take(jax.ops.segment_sum((x * weights).astype(jnp.float64).T, group, len(group)), group).T
+        group = (groups.features[-1] - groups.features[-1, 0]).astype(np.int32)
+        size = group_total(weights.astype(float), group)
+        share = 1 / xp.where(size > 0, size, 1)
+        joint = group_total((xp.log(by_group_class) * weights).astype(float), group)
+        joint += groups.potential[0, 0, : len(chances)]
+        highest = joint.max(0)
+        rest, posterior = class_posterior((joint - highest).astype(top.dtype), weights)
 
-        joint = total(by_group_class) + groups.potential[0, 0, : len(by_group_class)]
-        size = total(jnp.ones_like(weights))
-        return top + (jax.nn.logsumexp(joint, 0) / jnp.where(size > 0, size, 1)).astype(top.dtype)
+        ratio = posterior / by_group_class
+        people = (mix(ratio, chances) * likelihood)[None]
+        of_groups = xp.pad(posterior * share.astype(top.dtype), ((0, len(likelihood) - len(chances)), (0, 0)))
+        counts = [
+            summed_like(of_groups[None, None], groups.potential),
+            summed_like((ratio[:, None] * chances * likelihood)[None], members.potential),
+        ]
+        logliks = top + ((highest + rest) * share).astype(top.dtype)
+        return Expected(logliks, counts + [people] * len(measured), people)
 
     def marginals(self, priors: Sequence[Term]) -> BySlot:
         groups, members = (namespace(term.potential).exp(term.potential[0]) for term in priors)

@@ -37,8 +37,11 @@ class WeightedChain(Chain):
     needs_jax = True
 
     def expect(self, terms: Sequence[Term], weights: Float[Array, " row"]) -> Expected:
-        logliks, counts = self.by_gradient(self._logliks, terms, weights)
-        return Expected(logliks, counts, self._shares(terms) * weights)
+        logliks, pull_back = jax.vjp(
+            lambda potentials: self._logliks([t._replace(potential=p) for t, p in zip(terms, potentials, strict=True)]),
+            [term.potential for term in terms],
+        )
+        return Expected(logliks, pull_back(weights)[0], self._shares(terms) * weights)
 
     def _shares(self, terms: Sequence[Term]) -> BySlot:
         return self.density([term for term in terms if term.place.is_evidence])
