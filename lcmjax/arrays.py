@@ -102,7 +102,11 @@ def group_total(x: AnyArray, group: AnyArray) -> AnyArray:
 
 
 def einsum(subscripts: str, *arrays: AnyArray) -> AnyArray:
-    """As a matrix product where it is one, and in true float32 on a GPU."""
+    """As a matrix product where it is one, and in true float32 on a GPU.
+
+    Give an array of rows before its coefficients. Under `vmap` the rows then stay last in the product, and the kernels
+    that read it need no transposition.
+    """
     if all(isinstance(array, np.ndarray) for array in arrays):
         return np.einsum(subscripts, *arrays, optimize=max(array.size for array in arrays) > 5000)
     return jnp.einsum(subscripts, *arrays, precision="highest")

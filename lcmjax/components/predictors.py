@@ -5,9 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
-from lcmjax.arrays import AnyArray, Module, einsum, namespace
+from lcmjax.arrays import AnyArray, Module, einsum, namespace, take
 from lcmjax.components.base import Cell
 from lcmjax.data.codebook import Codebook
 from lcmjax.data.formula import Design, Terms, check_independent
@@ -76,12 +76,34 @@ class Predictors(Module):
 
 
 def linear_curvature(
-    covariance: Float[AnyArray, "*run block equation equation row"], x: Float[AnyArray, "*run term row"]
-) -> Float[AnyArray, "_block size size"]:
-    """Minus the Hessian of a generalised linear model, given each row's weighted covariance of the response."""
-    size = covariance.shape[-2] * x.shape[-2]
-    return einsum("...befr,...str->...besft", covariance, x[..., None, :] * x[..., None, :, :]).reshape(-1, size, size)
+    variance: Float[AnyArray, "*run block row"], x: Float[AnyArray, "*run term row"]
+) -> Float[AnyArray, "*run block term term"]:
+    """Minus the Hessian of a generalised linear model, given each row's weighted variance of the response."""
+    products, place = _pairs(x, with_squares=True)
+    return take(einsum("...br,...pr->...bp", variance, products), place, -1)
 
 
-def multinomial_covariance(p: Float[AnyArray, "*block option row"]) -> Float[AnyArray, "*block option option row"]:
-    return p[..., None, :] * (np.eye(p.shape[-2], dtype=p.dtype)[..., None] - p[..., None, :, :])
+def multinomial_curvature(
+    p: Float[AnyArray, "*run block option row"],
+    people: Float[AnyArray, "*run block row"],
+    x: Float[AnyArray, "*run term row"],
+) -> Float[AnyArray, "*run block option term option term"]:
+    """That of a multinomial logit. It adds up to 0 over the options, so only pairs of different options are summed."""
+    options, terms = p.shape[-2], x.shape[-2]
+    products, place = _pairs(p, with_squares=options == 1)
+    variance = products * people[..., None, :]
+    by_pair = linear_curvature(variance.reshape(*x.shape[:-2], -1, x.shape[-1]), x)
+    same = np.eye(options, dtype=p.dtype)[..., None, None]
+    between = take(by_pair.reshape(*variance.shape[:-1], terms, terms), place, -3) * (1 - same)
+    return (same * between.sum(-3, keepdims=True) - between).swapaxes(-3, -2)
+
+
+def _pairs(
+    x: Float[AnyArray, "*block n row"], with_squares: bool
+) -> tuple[Float[AnyArray, "*block pair row"], Int[np.ndarray, "n n"]]:
+    """The product of each pair once, and where to find it."""
+    count = x.shape[-2]
+    first, second = np.triu_indices(count, 0 if with_squares else 1)
+    place = np.zeros((count, count), np.int32)
+    place[first, second] = place[second, first] = np.arange(len(first))
+    return take(x, first, -2) * take(x, second, -2), place

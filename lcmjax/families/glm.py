@@ -22,7 +22,7 @@ from lcmjax.components.base import (
     StartValues,
     Values,
 )
-from lcmjax.components.predictors import Predictors, linear_curvature, multinomial_covariance
+from lcmjax.components.predictors import Predictors, linear_curvature, multinomial_curvature
 from lcmjax.data.columns import counts
 from lcmjax.data.levels import encode_levels
 from lcmjax.families.poisson import poisson_logpmf
@@ -50,7 +50,7 @@ class Generalized(Measurement):
         return matrix.reshape(len(self.baseline), len(self.predictors), -1)
 
     def _linear(self, coefficients: Coefficients, features: Features) -> Linear:
-        return einsum("etk,tr->ker", self._by_equation(coefficients), features[: len(self.predictors)])
+        return einsum("tr,etk->ker", features[: len(self.predictors)], self._by_equation(coefficients))
 
     def coefficients(self, values: Values) -> Coefficients:
         return self.predictors.standardize(self._by_equation(values)).reshape(values.shape)
@@ -111,8 +111,9 @@ class Multinomial(Generalized):
 
     def curvature(self, coefficients: Coefficients, features: Features, posterior: ByClass) -> Curvature:
         x, answer = features[: len(self.predictors)], features[len(self.predictors) :]
-        covariance = multinomial_covariance(self.mean(self._linear(coefficients, features))[:, 1:])
-        return linear_curvature(covariance * (posterior * answer.sum(0))[:, None, None], x)
+        chances = self.mean(self._linear(coefficients, features))
+        size = (chances.shape[1] - 1) * len(x)
+        return multinomial_curvature(chances, posterior * answer.sum(0), x)[:, 1:, :, 1:].reshape(-1, size, size)
 
     def start(self, noise: StartValues, centres: Centres) -> StartValues:
         if centres is None:
@@ -152,11 +153,12 @@ class LogLinear(Generalized):
         xp, (y, seen, at_baseline) = namespace(coefficients), features[-3:]
         baseline = self.baseline.astype(coefficients.dtype)
         log_ratio = self._linear(coefficients, features)[:, 0] - baseline
-        return at_baseline + y * log_ratio - seen * xp.exp(baseline) * xp.expm1(log_ratio)
+        excess = xp.tanh(log_ratio / 2) * (xp.exp(log_ratio) + 1)  # It is expm1, which XLA does not vectorise.
+        return at_baseline + y * log_ratio - seen * xp.exp(baseline) * excess
 
     def curvature(self, coefficients: Coefficients, features: Features, posterior: ByClass) -> Curvature:
         variance = self.mean(self._linear(coefficients, features))[:, 0] * posterior * features[-2]
-        return linear_curvature(variance[:, None, None], features[: len(self.predictors)])
+        return linear_curvature(variance, features[: len(self.predictors)])
 
     def start(self, noise: StartValues, centres: Centres) -> StartValues:
         if centres is None:

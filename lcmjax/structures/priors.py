@@ -25,7 +25,7 @@ from lcmjax.components.base import (
     StartValues,
     Values,
 )
-from lcmjax.components.predictors import Predictors, linear_curvature, multinomial_covariance
+from lcmjax.components.predictors import Predictors, multinomial_curvature
 from lcmjax.data.layout import KnownGroups, Stack
 
 NEVER = -1e30
@@ -263,15 +263,20 @@ class Membership(Prior):
         return features[: terms * waves].reshape(terms, self.runs, waves // self.runs, features.shape[1]).swapaxes(0, 1)
 
     def log_chances(self, coefficients: Coefficients, features: Features) -> LogChances:
-        logits = einsum("wjtk,wtsr->wsjkr", take(self._by_logit(coefficients), self.index, 1), self._x(features))
+        logits = einsum("wtsr,wjtk->wsjkr", self._x(features), take(self._by_logit(coefficients), self.index, 1))
         return log_softmax(logits.reshape(len(self.where.slots) or 1, *logits.shape[2:]), 2)
 
     def curvature(self, coefficients: Coefficients, features: Features, posterior: AnyArray) -> Curvature:
         xp, chances, x = namespace(posterior), self.log_chances(coefficients, features), self._x(features)
-        people = posterior.reshape(chances.shape).sum(2)[:, :, None, None]
-        covariance = multinomial_covariance(xp.exp(chances)) * people
-        covariance = xp.moveaxis(covariance.reshape(self.runs, -1, *covariance.shape[1:]), 1, -2)
-        return linear_curvature(covariance.reshape(*covariance.shape[:4], -1), x.reshape(*x.shape[:2], -1))
+
+        def by_logit(array: AnyArray) -> AnyArray:
+            """With the rows of its waves one after the other."""
+            array = xp.moveaxis(array.reshape(self.runs, -1, *array.shape[1:]), 1, -2)
+            return array.reshape(*array.shape[:-2], -1)
+
+        people, size = posterior.reshape(chances.shape).sum(2), chances.shape[2] * x.shape[1]
+        found = multinomial_curvature(by_logit(xp.exp(chances)), by_logit(people), x.reshape(*x.shape[:2], -1))
+        return found.reshape(-1, size, size)
 
     def information(self, stats: Coefficients, curvature: Curvature | None, values: Values) -> Curvature:
         assert curvature is not None
