@@ -13,7 +13,7 @@ import pytest
 from jax.experimental import topologies
 
 import lcmjax as lj
-from lcmjax.data.survey import SurveyColumns
+from lcmjax.components.base import Place
 from lcmjax.engine import cores, momentum, refill, sharded
 from lcmjax.engine.devices import Layout
 from lcmjax.engine.lanes import idle_lanes
@@ -22,6 +22,7 @@ from lcmjax.inference import stacked
 from lcmjax.inference.derivatives import along
 from lcmjax.spec import estimate
 from lcmjax.stepwise import passes
+from lcmjax.structures.weighted import WeightedChain
 
 ITEMS = list("abcde")
 MODELS = {
@@ -183,10 +184,7 @@ def test_the_probe_of_a_new_family_lowers(survey):
     lower(jax.jit(custom._probe.__wrapped__), *arguments)
 
 
-def test_the_posteriors_of_two_levels_lower(survey):
-    model = MODELS["two levels"]
-    bound, sample = model._bind(survey.assign(school=survey.index // 20), SurveyColumns(), ())
-    spec = model._spec(bound)
-    values = spec.table.impose(np.ones(spec.table.group.shape))
-    arguments = arguments_of(estimate, "_expect", lambda: estimate.posteriors(spec, values, sample))
-    lower(jax.jit(estimate._expect.__wrapped__, static_argnums=(0, 1)), *arguments)
+def test_the_counts_of_a_weighted_chain_lower():
+    places = Place("initial", (0,)), Place("transition", (1,)), Place("measurement", (0, 1), is_evidence=True)
+    arrays = [(np.ones(shape), None) for shape in [(1, 1, 2, 8), (1, 2, 2, 8), (2, 2, 8)]]
+    lower(jax.jit(estimate._expect.__wrapped__, static_argnums=(0, 1)), WeightedChain(2), places, arrays, np.ones(8))
