@@ -155,6 +155,7 @@ def test_an_empty_class_is_reported(people):
         PROFILES.fit(people, starts=0, init={"mean[score]#2": 1e4})
 
 
+@pytest.mark.slow
 def test_a_wild_covariate_is_not_separation(survey):
     model, row = lj.LCA(ITEMS, 2, covariates="age"), survey.index == survey["truth"].idxmax()
     mild = model.fit(survey.assign(age=survey["age"].mask(row, 123.4)), starts=12)

@@ -55,6 +55,7 @@ def test_one_level_of_three_can_be_equal_across_classes(survey):
     assert fit.loglik == pytest.approx(oracle.loglik(p), abs=1e-6)
 
 
+@pytest.mark.slow
 def test_equating_variances_gives_the_equal_variance_model(scores):
     fit = LPA.constrain(equal=[f"var[{item}]#*" for item in "xyz"]).fit(scores, starts=8)
     same = lj.LPA(list("xyz"), 2).fit(scores, starts=8)
@@ -72,6 +73,7 @@ def test_constraints_are_in_the_units_of_the_data(scores, algorithm):
     oracles.Mixture(2, oracles.gaussian(data, list("xyz"))).assert_maximum(fit, [*fixed, "share#1"], tied)
 
 
+@pytest.mark.slow
 def test_slopes_fixed_at_zero_remove_a_covariate(lca, survey):
     fit = lj.LCA(ITEMS, 2, covariates="age").constrain(fixed={"slope[class~age]#*": 0}).fit(survey, starts=8)
     assert (fit.loglik, fit.n_params) == pytest.approx((lca.loglik, lca.n_params), abs=1e-6)

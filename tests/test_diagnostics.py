@@ -78,6 +78,7 @@ def test_a_categorical_item_is_as_homogeneous_as_its_commonest_answer(fit):
     assert_allclose(fit.homogeneity().query("variable == 'e'")["value"], expected)
 
 
+@pytest.mark.slow
 def test_a_score_is_as_homogeneous_as_its_share_of_the_variance(profiles):
     share, mean, var = (
         np.array([values(profiles)[f"{n}#{k}"] for k in (1, 2)]) for n in ("share", "mean[y1]", "var[y1]")

@@ -185,6 +185,6 @@ def test_the_probe_of_a_new_family_lowers(survey):
 
 
 def test_the_counts_of_a_weighted_chain_lower():
-    places = Place("initial", (0,)), Place("transition", (1,)), Place("measurement", (0, 1), is_evidence=True)
+    places = Place("first", (0,)), Place("transition", (1,)), Place("measurement", (0, 1), is_evidence=True)
     arrays = [(np.ones(shape), None) for shape in [(1, 1, 2, 8), (1, 2, 2, 8), (2, 2, 8)]]
     lower(jax.jit(estimate._expect.__wrapped__, static_argnums=(0, 1)), WeightedChain(2), places, arrays, np.ones(8))

@@ -100,6 +100,7 @@ def test_chi_squares_where_mplus_deletes_and_caps_no_cell(name):
     assert ours["df"] == printed["g2"]["df"]
 
 
+@pytest.mark.slow
 def test_fit_indices_of_the_factor_model():
     ours, printed = refit("lsal_moderation/cfa", seed=0).goodness_of_fit(), expected("lsal_moderation/cfa")["sem_fit"]
     assert ours["chi_square"] == pytest.approx(printed["chi_square"]["value"], abs=0.002)

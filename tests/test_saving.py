@@ -130,6 +130,7 @@ def test_an_enumeration_keeps_its_names_and_failures(reloaded, survey):
         loaded["M", 500]
 
 
+@pytest.mark.slow
 def test_a_users_family_is_not_taken_for_a_built_in_one(reloaded, people):
     class Poisson(lj.Distribution):
         parameters = {"rate": "positive"}  # noqa: RUF012

@@ -130,6 +130,7 @@ def bch_weights(fit, data):
     return np.nan_to_num(oracles.evidence("bch", None, fit.proportions, fit.predict_proba(data)))
 
 
+@pytest.mark.slow
 def test_long_data_pool_an_outcome_over_the_waves_with_the_person_as_the_unit():
     rng, names = np.random.default_rng(2), list("abcde")
     long = pd.concat({wave: DATA[items].set_axis(names, axis=1) for wave, items in ITEMS.items()}, names=["wave", "id"])

@@ -138,6 +138,7 @@ def test_two_outcomes_by_ml():
     check_wald(fit.wald(equal=["intercept[mathirt]#*", "intercept[mathjob]#*"]), name)
 
 
+@pytest.mark.slow
 def test_two_outcomes_by_bch_with_the_rounded_weights_of_mplus(monkeypatch):
     name, fit = "features/distal_bch_step3", first_step("features/distal_bch_step1")
     data, columns = steps.data(name), ["w1", "w2", "w3", "w4"]
@@ -152,6 +153,7 @@ def test_two_outcomes_by_bch_with_the_rounded_weights_of_mplus(monkeypatch):
     check_wald(step.wald(equal=["intercept[mathirt]#*", "intercept[mathjob]#*"]), name)
 
 
+@pytest.mark.slow
 def test_a_binary_outcome():
     name, covariates = "features/binary_distal_step3", "center(female) + center(low_ses)"
     outcome = lj.Regression(f"stem_job ~ {covariates}", response="binary")
@@ -161,6 +163,7 @@ def test_a_binary_outcome():
     check_wald(fit.wald(equal="intercept[stem_job*]#*"), name)
 
 
+@pytest.mark.slow
 def test_joint_occurrence():
     name = "features/joint_step3"
     fit = chain(name).fit(steps.data(name), **ONE_START)
@@ -238,6 +241,7 @@ def later_step(method, **options):
 
 
 @pytest.mark.parametrize(("method", "loglik"), [("ml", -5611.122), ("bch", -5494.372), ("two", -22503.336)])
+@pytest.mark.slow
 def test_covariates_on_everyone(method, loglik):
     step = later_step(method, covariates=COVARIATES)
     ours = step.parameters().loc[steps.LSAY_SLOPES.index, ["estimate", "se"]]

@@ -108,6 +108,7 @@ def test_a_function_makes_the_population_of_each_condition():
     assert (found["bias"].abs() < 0.2).all()
 
 
+@pytest.mark.slow
 def test_new_replicates_compile_nothing_even_with_gaps():
     study, compiled = lj.Study(POPULATION, {"n": 600, "missing": 0.1}, {"bch": analysis(outcome="y")}), []
     study.run(3, seed=1)
@@ -123,6 +124,7 @@ def test_new_replicates_compile_nothing_even_with_gaps():
     assert not any(compiled)
 
 
+@pytest.mark.slow
 def test_constrained_fits_and_those_that_a_function_returns_are_aligned():
     tied = LCA.constrain(equal=[["prob[a=1]#1", "prob[b=1]#1"]])
     analyses = {"tied": analysis(tied), "own": analysis(then=lambda fit, data: LCA.fit(data, starts=6))}

@@ -103,6 +103,7 @@ def test_bic_is_given_on_both_counts(schools, plain):
     assert_allclose(plain[0].criteria[["BIC", "BIC_groups"]], expected)
 
 
+@pytest.mark.slow
 def test_one_group_class_is_the_single_level_fit(schools):
     single = lj.LCA(ITEMS, 2).fit(schools, starts=12)
     nested = lj.TwoLevel(lj.LCA(ITEMS, 2), "school", 1).fit(schools, starts=12)
