@@ -34,6 +34,7 @@ def compare(monkeypatch, population, analysis, replicates=6):
     ],
     ids=lambda step: step["method"],
 )
+@pytest.mark.slow
 def test_later_steps_with_gaps(monkeypatch, step):
     assert compare(monkeypatch, GAPS, lj.Analysis(LCA, starts=6, **step))[1] >= 4
 

@@ -79,6 +79,7 @@ def draws(lca):
 
 
 @pytest.mark.parametrize("processes", [1, 2])
+@pytest.mark.slow
 def test_sharded_starts_and_rows_give_the_answer_of_one_device(lca, draws, path, processes):
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"

@@ -106,6 +106,7 @@ def test_a_factor_regression_recovers_the_truth(factor):
     assert ((found["estimate"] - list(truth.values())).abs() < 3.5 * found["se"]).all()
 
 
+@pytest.mark.slow
 def test_fixed_loadings_give_a_growth_mixture(people):
     loadings = {"level": dict.fromkeys(WAVES, 1), "growth": dict(zip(WAVES, range(4), strict=True))}
     fit = lj.Mixture([lj.Factor(loadings, variances="equal")], 2).fit(people, starts=8)

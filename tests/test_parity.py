@@ -138,6 +138,7 @@ def test_a_transition_model_gives_the_figures_of_mplus(name):
         np.testing.assert_allclose(ours, matrix["probabilities"], atol=0.001)
 
 
+@pytest.mark.slow
 def test_the_scaled_test_of_invariance():
     test = lj.compare(refit_waves("lsay_lta/invariant"), refit_waves("lsay_lta/configural"))
     assert (test.statistic, test.df) == (pytest.approx(378.75, abs=1), 80)

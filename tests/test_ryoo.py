@@ -110,6 +110,7 @@ def test_the_prior_makes_every_slope_finite(slopes):
     assert np.isfinite(slopes[["estimate", "se"]]).all(axis=None)
 
 
+@pytest.mark.slow
 def test_slopes_of_well_populated_moves_cover_the_truth(slopes):
     """At 99%, so that all eight together are covered about nine times in ten."""
     table = slopes.loc[[f"slope[{move}~grade]@{t}" for move in ("1>2", "1>4", "2>2", "4>4") for t in (2, 3)]]

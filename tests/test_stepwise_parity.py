@@ -250,6 +250,7 @@ def test_covariates_on_everyone(method, loglik):
 
 
 @pytest.mark.parametrize(("method", "tolerance"), [("ml", 0.0015), ("bch", PRINTED)])
+@pytest.mark.slow
 def test_transitions_on_everyone(method, tolerance):
     """The figures for ML rest on Mplus's rounded error tables, which moves them by up to 0.001."""
     ours = later_step(method).transitions().query("wave == 'G12'")["estimate"]

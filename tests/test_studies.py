@@ -198,6 +198,7 @@ def test_a_truth_that_nothing_estimates_is_pointed_out():
         run({"entropy": analysis(then=lambda fit: fit.entropy, truth={"gap": 1})}, 1)
 
 
+@pytest.mark.slow
 def test_batches_that_overlap_give_the_results_of_one_after_the_other(monkeypatch):
     """With known groups, each first step's information matrix is needed, while other batches are under way."""
     monkeypatch.setattr("lcmjax.studies.study._BATCH", 2)
