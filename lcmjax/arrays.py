@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
+from jaxtyping import Int
 
 type AnyArray = Any
 """A NumPy or a JAX array."""
@@ -75,6 +76,16 @@ def namespace(array: AnyArray) -> Any:
 def take(array: AnyArray, index: AnyArray, axis: int = 0) -> AnyArray:
     """`array[index]` for indices known to be in range, which spares the compiled code its checks."""
     return namespace(array).take(array, index, axis=axis, mode="clip")
+
+
+def pairs(
+    count: int, with_diagonal: bool = True
+) -> tuple[Int[np.ndarray, " pair"], Int[np.ndarray, " pair"], Int[np.ndarray, "count count"]]:
+    """The rows and columns of a lower triangle, and each cell's place among them in a symmetric matrix."""
+    first, second = np.tril_indices(count, 0 if with_diagonal else -1)
+    place = np.zeros((count, count), np.int32)
+    place[first, second] = place[second, first] = np.arange(len(first))
+    return first, second, place
 
 
 def cast_all[State](arrays: State, dtype: DTypeLike) -> State:

@@ -4,6 +4,7 @@ import gc
 import os
 import re
 import tempfile
+from pathlib import Path
 
 import matplotlib
 import numpy as np
@@ -39,6 +40,12 @@ SLOW = {
 def pytest_itemcollected(item):
     if item.originalname in SLOW and re.fullmatch(SLOW[item.originalname], item.callspec.id):
         item.add_marker("slow")
+
+
+def pytest_sessionstart(session):
+    source = "".join(path.read_text() for path in Path(__file__).parent.glob("test_*.py"))
+    if stale := [name for name in SLOW if f"def {name}(" not in source]:
+        raise pytest.UsageError(f"SLOW names tests that do not exist: {stale}")
 
 
 def pytest_configure(config):

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
-from lcmjax.arrays import AnyArray, Module, einsum, namespace, take
+from lcmjax.arrays import AnyArray, Module, einsum, namespace, pairs, take
 from lcmjax.components.base import Cell
 from lcmjax.data.codebook import Codebook
 from lcmjax.data.formula import Design, Terms, check_independent
@@ -79,7 +79,7 @@ def linear_curvature(
     variance: Float[AnyArray, "*run block row"], x: Float[AnyArray, "*run term row"]
 ) -> Float[AnyArray, "*run block term term"]:
     """Minus the Hessian of a generalised linear model, given each row's weighted variance of the response."""
-    products, place = _pairs(x, with_squares=True)
+    products, place = _products(x, with_squares=True)
     return take(einsum("...br,...pr->...bp", variance, products), place, -1)
 
 
@@ -90,7 +90,7 @@ def multinomial_curvature(
 ) -> Float[AnyArray, "*run block option term option term"]:
     """That of a multinomial logit. It adds up to 0 over the options, so only pairs of different options are summed."""
     options, terms = p.shape[-2], x.shape[-2]
-    products, place = _pairs(p, with_squares=options == 1)
+    products, place = _products(p, with_squares=options == 1)
     variance = products * people[..., None, :]
     by_pair = linear_curvature(variance.reshape(*x.shape[:-2], -1, x.shape[-1]), x)
     same = np.eye(options, dtype=p.dtype)[..., None, None]
@@ -98,12 +98,9 @@ def multinomial_curvature(
     return (same * between.sum(-3, keepdims=True) - between).swapaxes(-3, -2)
 
 
-def _pairs(
+def _products(
     x: Float[AnyArray, "*block n row"], with_squares: bool
 ) -> tuple[Float[AnyArray, "*block pair row"], Int[np.ndarray, "n n"]]:
     """The product of each pair once, and where to find it."""
-    count = x.shape[-2]
-    first, second = np.triu_indices(count, 0 if with_squares else 1)
-    place = np.zeros((count, count), np.int32)
-    place[first, second] = place[second, first] = np.arange(len(first))
+    first, second, place = pairs(x.shape[-2], with_squares)
     return take(x, first, -2) * take(x, second, -2), place

@@ -25,7 +25,7 @@ def is_worthwhile(spec: Spec, sample: Sample, settings: Settings) -> bool:
     if rows < _FEWEST_ROWS or settings.per_round(spec.classes) < 2 * REPLICATIONS:
         return False
     if sample.block:  # Only the groups tell about their classes, and about the members' shares in each.
-        groups = int(sample.rows[0][-1].max() + 1) // THINNING
+        groups = (sample.group.max() + 1) // THINNING
         if groups < _ROWS_PER_PARAMETER * spec.bounds[len(spec.priors)] * spec.classes:
             return False
     return rows >= _ROWS_PER_PARAMETER * spec.table.n_free and not needs_fleet(settings.device)

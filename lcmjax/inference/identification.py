@@ -103,7 +103,7 @@ def solution_problem(estimate: Estimate) -> str | None:
     # More rows never lower the rank, so a large table is usually settled by its first slice.
     slices = -(-len(weights) // max(1024, 2 * len(information)))
     for first in range(slices):
-        part = estimate.sample.part(slice(first, None, slices))
+        part = estimate.sample.part(np.arange(first, len(estimate.sample.weights), slices))
         scores = _scores(values, index, sizes, np.concatenate(part.rows[1:]), posteriors(spec, values, part)[0])
         scores *= np.sqrt(part.weights)
         information += scores @ scores.T

@@ -124,9 +124,14 @@ class Sample:
         weights = np.bincount(pattern, selection.survey.totals, len(example))
         return cls(selection, tuple(own.take(example, axis=1) for own in rows), pattern, weights, block)
 
+    @property
+    def group(self) -> Int[np.ndarray, " pattern"]:
+        """In a two-level model, the number of each pattern's group."""
+        return self.rows[0][-1].astype(int)
+
     def per_group(self) -> Float[np.ndarray, " pattern"]:
         """In a two-level model, weights that add up to 1 in each group."""
-        group = self.rows[0][-1].astype(int)
+        group = self.group
         return self.weights / np.bincount(group, self.weights)[group]
 
     def subset(self, people: slice, index: pd.Index, used: Bool[np.ndarray, " row"]) -> Self:
@@ -151,7 +156,7 @@ class Sample:
         size, cumulative = len(self.weights) // THINNING, np.cumsum(self.weights)
         drawn = np.bincount(np.searchsorted(cumulative[:-1], np.arange(0.5, size) * cumulative[-1] / size))
         kept = np.flatnonzero(drawn)
-        return replace(self, rows=tuple(own.take(kept, 1) for own in self.rows), weights=drawn[kept].astype(float))
+        return replace(self.part(kept), weights=drawn[kept].astype(float))
 
     def padded(self, first: int, size: int) -> Self:
         """For a compiled pass over `size` patterns, which weightless copies of the last fill up."""
@@ -160,9 +165,9 @@ class Sample:
         rows = tuple(own.take(chosen, 1) for own in self.rows)
         return type(self)(self.selection, rows, self.pattern, self.weights[chosen] * (places < count), self.block)
 
-    def part(self, patterns: slice | Int[np.ndarray, " chosen"]) -> Self:
+    def part(self, patterns: Int[np.ndarray, " chosen"]) -> Self:
         """For passes over some of the patterns."""
-        return replace(self, rows=tuple(own[:, patterns] for own in self.rows), weights=self.weights[patterns])
+        return replace(self, rows=tuple(own.take(patterns, 1) for own in self.rows), weights=self.weights[patterns])
 
     @property
     def survey(self) -> Survey:

@@ -17,7 +17,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from lcmjax.arrays import AnyArray, Module, einsum, namespace, take
+from lcmjax.arrays import AnyArray, Module, einsum, namespace, pairs, take
 from lcmjax.components.base import ByClass, Coefficients, Features
 from lcmjax_kernels import invert, multiply, product, solve, weighted_sums
 
@@ -156,7 +156,7 @@ def _most(positions: Positions) -> AnyArray:
 
 def _of_pairs(coefficients: Coefficients, positions: Positions) -> ByPair:
     """The lower triangle of each row's M_mm."""
-    first, second = np.tril_indices(len(positions))
+    first, second, _ = pairs(len(positions))
     return take(coefficients, positions[first] * math.isqrt(len(coefficients)) + positions[second]).swapaxes(1, 2)
 
 
@@ -165,8 +165,7 @@ def _condition(size: int, positions: Positions, coefficients: Coefficients, slop
     xp, (classes, entries, rows) = namespace(slope), slope.shape
     if not size:
         return _Conditional(xp.zeros_like(slope[:, 0]), xp.zeros_like(slope), xp.zeros((0, classes, rows), slope.dtype))
-    positions, (first, second), pair = positions[:size], np.tril_indices(size), np.empty((size, size), int)
-    pair[first, second] = pair[second, first] = np.arange(len(first))
+    positions, (first, second, pair) = positions[:size], pairs(size)
     real = positions > 0
     both, identity = (real[:, None] & real)[:, :, None], np.eye(size, dtype=slope.dtype)[..., None, None]
     block = xp.where(both, take(_of_pairs(coefficients, positions), pair), identity)
