@@ -82,12 +82,10 @@ def step(objective: Objective, point: Point, memory: Memory, active: Bool[Array,
     spec, (trial, fallback, phase, reach, record) = objective.spec, memory
     expected, target = em_map(objective, trial, active)
 
-    def squared_length(change: Values) -> Float[Array, ""]:
-        return jnp.square(spec.standardize(change, trial)).sum()
-
     first, second = trial - point.values, target - trial
-    residual = squared_length(second)
-    length = jnp.sqrt(squared_length(first) / (squared_length(second - first) + 1e-300))
+    residual = jnp.square(spec.standardize(second, trial)).sum()
+    speed, bend = _squared_lengths(objective, expected, trial, [first, second - first])
+    length = jnp.sqrt(speed / (bend + 1e-300))
     stride = jnp.clip(length, 1, reach)
     leap = spec.table.confine(point.values + 2 * stride * first + stride**2 * (second - first), target, active)
 
@@ -111,6 +109,23 @@ def step(objective: Objective, point: Point, memory: Memory, active: Bool[Array,
         record=record,
     )
     return reached._replace(status=jnp.where(converged, CONVERGED, jnp.where(failed, FAILED, RUNNING))), memory
+
+
+def _squared_lengths(objective: Objective, expected: Expectation, values: Values, changes: list[Values]) -> list[Array]:
+    """Logits count by their information, or those that drift toward infinity would set the stride for all the rest."""
+    spec, lengths = objective.spec, []
+    parts = zip(spec.components, expected.stats, expected.curvatures, spec.split(values), strict=True)
+    metrics = [c.information(*own) / objective.n if c.is_logit else None for c, *own in parts]
+    for change in changes:
+        squares = []
+        for c, metric, own, at in zip(spec.components, metrics, spec.split(change), spec.split(values), strict=True):
+            if metric is None:
+                squares.append(jnp.square(c.standardize(own, at)).sum())
+            else:
+                own = c.to_blocks(own, len(metric))
+                squares.append(jnp.abs((own[:, :, None] * metric * own[:, None]).sum()))
+        lengths.append(sum(squares))
+    return lengths
 
 
 def judge(
