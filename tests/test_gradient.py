@@ -35,7 +35,7 @@ def climb(fit, walk):
 def test_a_plain_em_step_never_lowers_the_likelihood(mixed):
     def walk(objective, start, active):
         def advance(values, _):
-            expected, target = em.em_map(objective, values, active)
+            expected, target, _ = em.em_map(objective, values, active)
             return target, expected.loglik
 
         return jax.lax.scan(advance, start, length=30)[1]

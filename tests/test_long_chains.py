@@ -79,3 +79,18 @@ def test_each_interval_has_its_own_logit(panel, monkeypatch):
     assert [prior.place.slots for prior in fit._estimate.spec.priors] == [(0,), (1,), (2, 3, 4, 5)]
     oracle = brute_force(data, {t: data[names] for t, names in covariates.items()})
     oracle.assert_maximum(fit, tied=tied)
+
+
+@pytest.mark.slow
+def test_a_later_step_converges_though_some_moves_run_to_zero():
+    """The items are weak, so EM takes those logits toward infinity slowly, and each at its own pace."""
+    rng, n, waves = np.random.default_rng(6), 2000, range(4)
+    data, member = pd.DataFrame({"x": rng.normal(size=n), "z": rng.integers(2, size=n)}), rng.integers(3, size=n)
+    chances = rng.uniform(0.15, 0.85, (3, 5))
+    for t in waves:
+        data[[f"{item}{t}" for item in "abcde"]] = 1 * (rng.random((n, 5)) < chances[member])
+        member = np.where(rng.random(n) < 0.85, member, rng.integers(3, size=n))
+    first = lj.LTA({t: lj.LCA([f"{item}{t}" for item in "abcde"], 3) for t in waves}).fit(data, starts=16)
+    with pytest.warns(lj.FitWarning, match="no finite estimate"):
+        step = lj.three_step(first, data, covariates="x + z")
+    assert step.converged

@@ -5,6 +5,7 @@ accepted. A leap that does is given a few EM steps to recover, since it magnifie
 converge fast, and then falls back to the EM step. A failed step is halved.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -12,7 +13,7 @@ from jaxtyping import Array, Bool, Float
 
 from lcmjax.components.base import Values
 from lcmjax.engine.lanes import CONVERGED, FAILED, RUNNING, Point
-from lcmjax.engine.newton import Newton
+from lcmjax.engine.newton import Information, Newton
 from lcmjax.engine.objective import Expectation, Objective
 
 PACE = 1
@@ -64,28 +65,39 @@ def trial(objective: Objective, memory: Memory, active: Bool[Array, " cls"]) -> 
     return memory.trial
 
 
-def em_map(objective: Objective, values: Values, active: Bool[Array, " cls"]) -> tuple[Expectation, Values]:
-    """The likelihood at `values`, and where a plain EM step leads."""
+def em_map(
+    objective: Objective, values: Values, active: Bool[Array, " cls"]
+) -> tuple[Expectation, Values, Information]:
+    """The likelihood at `values`, where a plain EM step leads, and what its Newton step went by."""
     spec, newton = objective.spec, objective.plan
     expected = objective.expect(values, active)
     members = newton.members if newton else [False] * len(spec.components)
     parts = zip(members, spec.components, expected.stats, spec.split(values), strict=True)
     target = jnp.concat([own if member else component.maximize(stats, own) for member, component, stats, own in parts])
+    information: Information = {}
     if newton:
-        target += newton.step(spec, expected, values, active, damping=jnp.where(objective.precise, 1e-10, 1e-3))
+        information = newton.information(spec, expected, values, damping=jnp.where(objective.precise, 1e-10, 1e-3))
+        target += newton.step(spec, expected, information, values, active)
     # A count near 0 takes many steps to grow again, so the search keeps it within reach of the data.
     floor = jnp.where(objective.precise, 1e-10, 1e-4)
-    return expected, spec.table.normalize(jnp.where(active & spec.table.present, target, values), active, floor)
+    target = spec.table.normalize(jnp.where(active & spec.table.present, target, values), active, floor)
+    return expected, target, information
 
 
 def step(objective: Objective, point: Point, memory: Memory, active: Bool[Array, " cls"]) -> tuple[Point, Memory]:
     spec, (trial, fallback, phase, reach, record) = objective.spec, memory
-    expected, target = em_map(objective, trial, active)
+    expected, target, information = em_map(objective, trial, active)
 
     first, second = trial - point.values, target - trial
-    residual = jnp.square(spec.standardize(second, trial)).sum()
-    speed, bend = _squared_lengths(objective, expected, trial, [first, second - first])
-    length = jnp.sqrt(speed / (bend + 1e-300))
+    squared_length = partial(_squared_length, objective, trial)
+
+    def best_length(metric: Information) -> Float[Array, ""]:
+        return jnp.sqrt(squared_length(first, metric) / (squared_length(second - first, metric) + 1e-300))
+
+    residual, length = squared_length(second, {}), best_length({})
+    # A logit that drifts toward infinity calls for a leap that is too long for the rest, but it has little information.
+    if of_logits := {number: own for number, own in information.items() if spec.components[number].is_logit}:
+        length = jnp.minimum(length, best_length(of_logits))
     stride = jnp.clip(length, 1, reach)
     leap = spec.table.confine(point.values + 2 * stride * first + stride**2 * (second - first), target, active)
 
@@ -111,21 +123,17 @@ def step(objective: Objective, point: Point, memory: Memory, active: Bool[Array,
     return reached._replace(status=jnp.where(converged, CONVERGED, jnp.where(failed, FAILED, RUNNING))), memory
 
 
-def _squared_lengths(objective: Objective, expected: Expectation, values: Values, changes: list[Values]) -> list[Array]:
-    """Logits count by their information, or those that drift toward infinity would set the stride for all the rest."""
-    spec, lengths = objective.spec, []
-    parts = zip(spec.components, expected.stats, expected.curvatures, spec.split(values), strict=True)
-    metrics = [c.information(*own) / objective.n if c.is_logit else None for c, *own in parts]
-    for change in changes:
-        squares = []
-        for c, metric, own, at in zip(spec.components, metrics, spec.split(change), spec.split(values), strict=True):
-            if metric is None:
-                squares.append(jnp.square(c.standardize(own, at)).sum())
-            else:
-                own = c.to_blocks(own, len(metric))
-                squares.append(jnp.abs((own[:, :, None] * metric * own[:, None]).sum()))
-        lengths.append(sum(squares))
-    return lengths
+def _squared_length(objective: Objective, values: Values, change: Values, metric: Information) -> Float[Array, ""]:
+    """By the information per person for the components in `metric`, and standardised for the others."""
+    spec = objective.spec
+    squares = jnp.square(spec.standardize(change, values))
+    if not metric:
+        return squares.sum()
+    parts = [own.sum() for own in spec.split(squares)]
+    for number, blocks in metric.items():
+        own = spec.components[number].to_blocks(spec.split(change)[number], len(blocks))
+        parts[number] = jnp.abs((own[:, :, None] * blocks * own[:, None]).sum()) / objective.n
+    return jnp.stack(parts).sum()
 
 
 def judge(

@@ -32,7 +32,7 @@ def begin(objective: Objective, values: Values) -> Memory:
 
 def step(objective: Objective, point: Point, memory: Memory, active: Bool[Array, " cls"]) -> tuple[Point, Memory]:
     spec, (trial, before, run, record) = objective.spec, memory
-    expected, target = em.em_map(objective, trial, active)
+    expected, target, _ = em.em_map(objective, trial, active)
     change, drift = (spec.standardize(target - origin, trial) for origin in (trial, before))
     residual = jnp.square(change).sum()
     accept, is_short, is_level, point, record = em.judge(objective, point, record, trial, expected, residual)

@@ -24,6 +24,9 @@ _LONGEST = 4.0
 _DENSE = 100
 """With more parameters, those that belong to one class are eliminated before the rest are solved for."""
 
+type Information = dict[int, Curvature]
+"""Of each component that takes the step, by its number."""
+
 
 class Newton(Module):
     members: tuple[bool, ...] = eqx.field(static=True)
@@ -55,25 +58,31 @@ class Newton(Module):
         limits.CURVATURES.check(max(size**2, int(cells[list(members)].max()) ** 2 * spec.classes))
         return cls(members, size, np.where(index < 0, size, index), eliminated)
 
-    def step(
-        self, spec: Spec, expected: Expectation, values: Values, active: Bool[Array, " cls"], damping: Array
-    ) -> Values:
-        """The change in the values. `damping` keeps a coefficient that the data barely determine from running away."""
-        gradient, information = jnp.zeros(self.size + 1), jnp.zeros((self.size + 1, self.size + 1))
-        substitutions = {}
-        for number in np.flatnonzero(self.members):
-            component, own = spec.components[number], spec.split(values)[number]
+    def information(self, spec: Spec, expected: Expectation, values: Values, damping: Array) -> Information:
+        """`damping` keeps a coefficient that the data barely determine from running away."""
+        found = {}
+        for number in np.flatnonzero(self.members).tolist():
             stats, curvature = expected.stats[number], expected.curvatures[number]
             damped = None if curvature is None else curvature + damping * jnp.eye(curvature.shape[-1])
-            blocks = component.information(stats, damped, own)
+            found[number] = spec.components[number].information(stats, damped, spec.split(values)[number])
+        return found
+
+    def step(
+        self, spec: Spec, expected: Expectation, information: Information, values: Values, active: Bool[Array, " cls"]
+    ) -> Values:
+        """The change in the values."""
+        gradient, matrix = jnp.zeros(self.size + 1), jnp.zeros((self.size + 1, self.size + 1))
+        substitutions = {}
+        for number, blocks in information.items():
+            component, own, stats = spec.components[number], spec.split(values)[number], expected.stats[number]
             slope = component.to_blocks(jax.vjp(component.coefficients, own)[1](stats)[0], len(blocks))
             if self.eliminated is not None:
                 eliminated = component.to_blocks(spec.split(self.eliminated)[number], len(blocks))
                 blocks, slope, substitutions[number] = _eliminate(blocks, slope, eliminated)
             index = component.to_blocks(spec.split(self.index)[number], len(blocks))
             gradient = gradient.at[index].add(slope)
-            information = information.at[index[:, :, None], index[:, None, :]].add(blocks)
-        solution = _solve(information[:-1, :-1], gradient[:-1, None]) if self.size else jnp.zeros(0)
+            matrix = matrix.at[index[:, :, None], index[:, None, :]].add(blocks)
+        solution = _solve(matrix[:-1, :-1], gradient[:-1, None]) if self.size else jnp.zeros(0)
         parts = spec.split(take(jnp.append(solution, 0.0), self.index))
         for number, substitute in substitutions.items():
             component = spec.components[number]
