@@ -20,14 +20,14 @@ gc.set_threshold(100_000)  # Tracing makes many objects, and a long run keeps ma
 
 SLOW = {
     "test_a_case_gives_the_figures_of_mplus": "features/growth.*|.*/cfa|.*/m3a?_k.|.*/(m[12]|wave3)_k[56]",
-    "test_a_loaded_fit_prints_plots_predicts_and_tests_alike": "factor-.*",
+    "test_a_loaded_fit_prints_plots_predicts_and_tests_alike": "(factor|regressions)-.*",
     "test_a_search_in_stripes_finds_the_same_maximum": "gradient",
     "test_a_transition_model_gives_the_figures_of_mplus": "features/.*|lsay_lta/configural",
     "test_bch_means_are_the_weighted_means_when_a_small_class_has_a_negative_variance": "regressed|two",
     "test_covariates_give_what_python_gives": "three-step",
     "test_each_structure_maximises_the_full_information_likelihood": "free-(equal-|{).*",
     "test_em_and_gradient_agree": "factor|regressions",
-    "test_every_method_maximises_its_objective_with_every_outcome": "chain-(bch|modal|proportional|ml)",
+    "test_every_method_maximises_its_objective_with_every_outcome": "chain-.*",
     "test_examples_run": "(groups|inference|studies|transitions).md",
     "test_reported_estimates_can_be_given_back_as_init": "factor",
     "test_standard_errors_follow_from_refitting_both_steps": "chain-.*",

@@ -46,6 +46,7 @@ def test_fits_with_estimates_on_a_boundary(monkeypatch):
     assert 0 < found.query("note == 'boundary'")["replicate"].nunique() < 6
 
 
+@pytest.mark.slow
 def test_a_centre_is_each_replicates_own(monkeypatch):
     assert compare(monkeypatch, GAPS, lj.Analysis(LCA, starts=6, covariates="center(z)"), 2)[1] == 0
 

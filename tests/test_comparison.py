@@ -116,6 +116,7 @@ def test_a_covariate_is_tested_on_the_rows_that_have_it(predicted):
     assert (test.statistic, test.df) == pytest.approx((expected.statistic, 2), rel=1e-4)
 
 
+@pytest.mark.slow
 def test_dropping_every_term_leaves_the_model_without_covariates(predicted):
     test = predicted.relabel([2, 1]).lrt(["x", "female", "x:female", "I(x**2)", "C(group)"])
     assert (test.fits["loglik"]["nested"], test.df) == pytest.approx((fitted(MODEL, DATA[30:]).loglik, 6), abs=1e-5)

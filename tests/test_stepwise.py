@@ -179,6 +179,7 @@ def test_a_negative_transition_is_named_and_held_at_zero():
     np.testing.assert_allclose(table["estimate"], (kept / kept.sum(1, keepdims=True)).ravel(), atol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_negative_transition_with_covariates_has_no_solution():
     data = DATA.assign(**{new: DATA[old] for old, new in zip(ITEMS[2], ITEMS[3], strict=True)})
     fit = MODELS["chain"].constrain({"transition[1>1]@3": 0.8, "transition[2>2]@3": 0.8}).fit(data, starts=8)
