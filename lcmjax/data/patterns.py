@@ -1,9 +1,10 @@
-"""Collapses identical rows."""
+"""Collapses identical rows, and says how unusual each is."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
-from jaxtyping import Int, Shaped
+from jaxtyping import Float, Int, Shaped
 
 from lcmjax.data import limits
 
@@ -21,7 +22,7 @@ def distinct_rows(
         if table.dtype.kind == "f":
             key += np.isnan(table).sum(0)
     span = int(key.max(initial=0)) + 1
-    for column in (column for table in tables for column in table):
+    for column in chain.from_iterable(tables):
         rank = np.unique(column, return_inverse=True)[1] if column.dtype.kind == "f" else column + 1
         size = int(rank.max(initial=0)) + 1
         if span * size >= 2**62:
@@ -60,3 +61,20 @@ def pack_groups(
     order, place = np.argsort(group, kind="stable"), np.empty(len(group), int)
     place[order] = np.arange(len(group)) + np.repeat(starts - (sizes.cumsum() - sizes), sizes)
     return example[order][np.searchsorted(place[order], np.arange(end), "right") - 1], place[pattern], block
+
+
+def rarity(
+    tables: Sequence[Shaped[np.ndarray, "_column row"]], shares: Float[np.ndarray, " row"]
+) -> Float[np.ndarray, " row"]:
+    """Each row's squared distance from the mean: by chi-square in codes, and in standard deviations in numbers."""
+    total = np.zeros(len(shares))
+    for column in chain.from_iterable(tables):
+        if column.dtype.kind == "f":
+            seen = ~np.isnan(column)
+            mean = (shares * column).sum(where=seen) / (shares.sum(where=seen) + 1e-300)
+            squares = np.where(seen, np.square(column - mean), 0)
+            total += squares / ((shares * squares).sum() + 1e-20)
+        else:
+            codes = column.astype(np.intp) + 1
+            total += (1 / (np.bincount(codes, shares) + 1e-20) - 1)[codes]
+    return total

@@ -1,4 +1,4 @@
-"""On many rows, most starts climb to one maximum. A rehearsal on a part of the rows finds them cheaply."""
+"""A part of many rows shows a start its way nearly as well as all of them, and shows which starts will end alike."""
 
 import numpy as np
 from jaxtyping import Bool
@@ -11,12 +11,15 @@ from lcmjax.engine.settings import REPLICATIONS, Settings
 from lcmjax.spec.sample import THINNING, Sample
 from lcmjax.spec.spec import Spec
 
-STEPS = 72
+STEPS = 48
+SAVED_STEPS = 24
+"""What a rehearsal replaces of a start's steps on all the rows."""
 _FEWEST_ROWS = 8000
-_ROWS_PER_PARAMETER = 30
-"""With fewer, the maxima of the part are mostly its own."""
-_CHECKED = 8
-"""One in so many of the starts that agree goes on from its own beginning all the same."""
+_ROWS_PER_PARAMETER = 5
+_TO_AGREE = 30
+"""Rows or groups for each parameter. With fewer, the maxima of the part are mostly its own."""
+_FRESH = 8
+"""One start in so many goes on from its own beginning all the same, since the part can lack a tiny class."""
 
 
 def is_worthwhile(spec: Spec, sample: Sample, settings: Settings) -> bool:
@@ -25,17 +28,24 @@ def is_worthwhile(spec: Spec, sample: Sample, settings: Settings) -> bool:
     if rows < _FEWEST_ROWS or settings.per_round(spec.classes) < 2 * REPLICATIONS:
         return False
     if sample.block:  # Only the groups tell about their classes, and about the members' shares in each.
-        groups = (sample.group.max() + 1) // THINNING
-        if groups < _ROWS_PER_PARAMETER * spec.bounds[len(spec.priors)] * spec.classes:
+        groups, of_groups = (sample.group.max() + 1) // THINNING, spec.bounds[len(spec.priors)] * spec.classes
+        if groups < _TO_AGREE * of_groups or rows < _TO_AGREE * spec.table.n_free:
             return False
     return rows >= _ROWS_PER_PARAMETER * spec.table.n_free and not needs_fleet(settings.device)
 
 
-def agreeing(tried: Outcomes) -> Bool[np.ndarray, " start"]:
-    """Those that can go on as one: none, unless a quarter of all converged to the highest point."""
+def divide(tried: Outcomes, keeps_rare_rows: bool) -> tuple[Bool[np.ndarray, " start"], Bool[np.ndarray, " start"]]:
+    """The starts that go on as one, and those that begin afresh.
+
+    None go on as one unless a quarter of all converged to the highest point. A part that may lack the rare rows
+    can lead into a trap, so only those go on from it: they are checked.
+    """
     top = tried.height.max()
     agree = (tried.status == CONVERGED) & (tried.height >= top - float32_tie(top))
-    return agree & (agree.cumsum() % _CHECKED != 1) & (agree.sum() >= max(REPLICATIONS, len(agree) / 4))
+    fresh = tried.status == FAILED
+    fresh[np.argsort(~agree, kind="stable")[::_FRESH]] = True
+    merged = agree & ~fresh & (agree.sum() >= max(REPLICATIONS, len(agree) / 4))
+    return merged, fresh if keeps_rare_rows else ~merged
 
 
 def is_confirmed(found: Outcomes, merged: Bool[np.ndarray, " start"]) -> bool:

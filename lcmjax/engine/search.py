@@ -117,7 +117,7 @@ class Search:
         if self._hints.first_start is not None and numbers[0] == 0:
             values[0] = self._hints.first_start
         if self.thinned:
-            self.ledger.add(kinds, *(yield from _rehearsed(values, budget)))
+            self.ledger.add(kinds, *(yield from _rehearsed(values, budget, keeps_rare_rows=not self.sample.block)))
         else:
             self.ledger.add(kinds, (yield Request(Stage.SEARCH, values, budget, is_new=True)))
 
@@ -191,17 +191,21 @@ def _polish(ledger: Ledger) -> Steps:
         ledger.float32_suffices &= ledger.best() != best or bool(abs(ledger.height[best] - height) < tie)
 
 
-def _rehearsed(values: StartValues, budget: int) -> Generator[Request, Outcomes, tuple[Outcomes, np.ndarray]]:
-    """Starts that agree on a thinned sample go on as the first of them, if the others bear that out.
+def _rehearsed(
+    values: StartValues, budget: int, keeps_rare_rows: bool
+) -> Generator[Request, Outcomes, tuple[Outcomes, np.ndarray]]:
+    """Starts go on from where a thinned sample led them. Those that agree go on as one, if the others bear that out.
 
     Returns every start's outcome, and which are only copies.
     """
     tried = yield Request(Stage.SEARCH, values, rehearsal.STEPS, is_thinned=True)
-    merged = rehearsal.agreeing(tried)
+    merged, fresh = rehearsal.divide(tried, keeps_rare_rows)
     copies = merged & (merged.cumsum() > 1)
-    run = np.where(merged[:, None, None], tried.values, values)[~copies]
+    begun = np.where(fresh[:, None, None], values, tried.values)
+    left = np.where(fresh | merged, budget, budget - rehearsal.SAVED_STEPS)
+    outcomes = yield Request(Stage.SEARCH, begun[~copies], left[~copies], is_new=True)
     place = np.where(copies, merged.argmax(), (~copies).cumsum() - 1)
-    found = Outcomes(*(column[place] for column in (yield Request(Stage.SEARCH, run, budget, is_new=True))))
+    found = Outcomes(*(column[place] for column in outcomes))
     if not merged.any() or rehearsal.is_confirmed(found, merged):
         return found, copies
     for column, own in zip(found, (yield Request(Stage.SEARCH, values[merged], budget)), strict=True):

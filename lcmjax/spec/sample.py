@@ -11,7 +11,7 @@ from jaxtyping import Bool, Float, Int
 
 from lcmjax.components.base import Component, Rows
 from lcmjax.data import columns
-from lcmjax.data.patterns import distinct_rows, pack_groups, renumber
+from lcmjax.data.patterns import distinct_rows, pack_groups, rarity, renumber
 from lcmjax.data.survey import Survey, SurveyColumns
 from lcmjax.errors import DataError
 
@@ -147,23 +147,26 @@ class Sample:
 
     @cached_property
     def thinned(self) -> Self:
-        """For passes over one person for every `THINNING` patterns, spread evenly over the people.
+        """For passes over one person for every `THINNING` patterns, weighted to stand for the whole sample.
 
-        Of a two-level sample it takes whole blocks, and so whole groups.
+        Half are drawn evenly and half by their rarity (Bachem, Lucic and Krause 2018), so that it keeps the outliers
+        and the rare answers. Of a two-level sample it takes whole blocks, and so whole groups, without that care.
         """
         if self.block:
             return self.part(np.flatnonzero(np.arange(len(self.weights)) // self.block % THINNING == 0))
-        size, cumulative = len(self.weights) // THINNING, np.cumsum(self.weights)
+        size, shares = len(self.weights) // THINNING, self.weights / self.weights.sum()
+        distance = rarity(self.rows, shares)
+        favour = (1 + distance / (shares * distance).sum()) / 2
+        cumulative = np.cumsum(shares * favour)
         drawn = np.bincount(np.searchsorted(cumulative[:-1], np.arange(0.5, size) * cumulative[-1] / size))
         kept = np.flatnonzero(drawn)
-        return replace(self.part(kept), weights=drawn[kept].astype(float))
+        return replace(self.part(kept), weights=drawn[kept] / favour[kept])
 
     def padded(self, first: int, size: int) -> Self:
         """For a compiled pass over `size` patterns, which weightless copies of the last fill up."""
         places, count = np.arange(first, first + size), len(self.weights)
-        chosen = np.minimum(places, count - 1)
-        rows = tuple(own.take(chosen, 1) for own in self.rows)
-        return type(self)(self.selection, rows, self.pattern, self.weights[chosen] * (places < count), self.block)
+        part = self.part(np.minimum(places, count - 1))
+        return replace(part, weights=part.weights * (places < count))
 
     def part(self, patterns: Int[np.ndarray, " chosen"]) -> Self:
         """For passes over some of the patterns."""
