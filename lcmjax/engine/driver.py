@@ -81,14 +81,14 @@ class _Driver:
         self._pools = {(stage, width): self._pool(stage, width) for stage in stages for width in self._specs}
 
     def _algorithm(self, stage: Stage) -> Any:
-        if stage == Stage.COAST:
+        if stage in (Stage.COAST, Stage.PRECISE_COAST):
             return momentum
         return em if stage == Stage.SCOUT or self._settings.algorithm == "em" else lbfgs
 
     def _pool(self, stage: Stage, width: int) -> Run:
         algorithm, spec = self._algorithm(stage), self._specs[width]
         prior: Any = np.float64(self._settings.prior) if self._settings.prior else None
-        precise: Any = np.bool_(stage == Stage.FINISH)
+        precise: Any = np.bool_(stage.is_precise)
         data: Any = None  # The pool supplies each job's own.
         # A later step without starts is only finished. Any other model shares the program of its search.
         never_rounds = algorithm is lbfgs or (spec.has_evidence and not self._settings.starts)

@@ -30,6 +30,8 @@ FINISHING_STEPS = 2000
 CHECKED_AFTER = 500
 """A finalist that is still climbing is examined, since a class can take thousands of steps to collapse."""
 COASTING_AFTER = 36
+PRECISE_COASTING_AFTER = 100
+"""A finish that takes longer is on a plateau which float32 took for a maximum."""
 
 
 class Stage(IntEnum):
@@ -41,7 +43,12 @@ class Stage(IntEnum):
     COAST = 3
     """Finalists on a plateau of many rows, which repay a program with momentum."""
     FINISH = 4
-    """In float64."""
+    PRECISE_COAST = 5
+
+    @property
+    def is_precise(self) -> bool:
+        """Whether it is in float64."""
+        return self >= Stage.FINISH
 
 
 class Request(NamedTuple):
@@ -73,6 +80,8 @@ class Search:
         self._settings, self._hints = settings, hints
         self._starts = Starts(spec, sample, settings.seed)
         self.thinned = sample.thinned if rehearsal.is_worthwhile(spec, sample, settings) else None
+        is_large = len(sample.weights) > MANY_ROWS
+        self._coasts = is_large and settings.algorithm == "em" and spec.structure.is_likelihood
         self._parents = np.empty((0, len(spec.cells), spec.classes - 1))
         self.given = None if settings.init is None else self._starts.given(settings.init)
 
@@ -91,7 +100,7 @@ class Search:
             if finalists < count:
                 yield from self._continue(ledger, chosen)
             if self._hints.polish:
-                yield from _polish(ledger)
+                yield from _polish(ledger, self._coasts)
             # Where few finalists agree, there are many maxima, and the highest may be rarer than one that has its five.
             if ledger.replicated().sum() >= max(REPLICATIONS, finalists // 4):
                 break
@@ -123,8 +132,7 @@ class Search:
 
     def _continue(self, ledger: Ledger, finalists: Int[np.ndarray, " start"]) -> Steps:
         legs = [(Stage.CONTINUE, CHECKED_AFTER)]
-        is_large = len(self.sample.weights) > MANY_ROWS
-        if is_large and self._settings.algorithm == "em" and self.spec.structure.is_likelihood:
+        if self._coasts:
             legs = [(Stage.CONTINUE, COASTING_AFTER), (Stage.COAST, CHECKED_AFTER - COASTING_AFTER)]
         for stage, budget in (*legs, (Stage.CONTINUE, FINISHING_STEPS - CHECKED_AFTER)):
             if len(finalists := ledger.uncollapsed(finalists[ledger.status[finalists] == OUT_OF_STEPS])):
@@ -160,11 +168,11 @@ class Search:
         trial.finalist[chosen := trial.leaders(np.arange(count), min(count, 8))] = True
         yield from self._continue(trial, chosen)
         if self.ledger.is_beaten_by(trial, margin=0.5) or not trial.float32_suffices:
-            yield from _polish(trial)
+            yield from _polish(trial, self._coasts)
         if (winner := trial.best()) is None or not self.ledger.is_beaten_by(trial):
             return False
         self.ledger.add(np.array([MOVED]), trial.outcome(winner))
-        yield from _polish(self.ledger)
+        yield from _polish(self.ledger, self._coasts)
         return True
 
 
@@ -172,10 +180,10 @@ def _advance(ledger: Ledger, stage: Stage, numbers: Int[np.ndarray, " start"], b
     outcomes = yield Request(stage, ledger.values[numbers], budget)
     # A single step only measures a start again.
     status = np.where((budget == 1) & (outcomes.status != FAILED), ledger.status[numbers], outcomes.status)
-    ledger.update(numbers, outcomes._replace(status=status), precise=stage == Stage.FINISH)
+    ledger.update(numbers, outcomes._replace(status=status), precise=stage.is_precise)
 
 
-def _polish(ledger: Ledger) -> Steps:
+def _polish(ledger: Ledger, coasts: bool) -> Steps:
     """Rank the leaders in float64, and take the best to convergence there, until the best is one so finished."""
     while (best := ledger.best()) is not None:
         height = ledger.height[best]
@@ -186,7 +194,11 @@ def _polish(ledger: Ledger) -> Steps:
         if not (numbers := np.flatnonzero(measure | finish)).size:
             return
         ledger.polished[finish] = ledger.finalist[finish] = True
-        yield from _advance(ledger, Stage.FINISH, numbers, np.where(finish[numbers], FINISHING_STEPS, 1))
+        budget = PRECISE_COASTING_AFTER if coasts else FINISHING_STEPS
+        yield from _advance(ledger, Stage.FINISH, numbers, np.where(finish[numbers], budget, 1))
+        for stage, left in (Stage.PRECISE_COAST, CHECKED_AFTER), (Stage.FINISH, FINISHING_STEPS - budget):
+            if coasts and (numbers := np.flatnonzero(finish & (ledger.status == OUT_OF_STEPS))).size:
+                yield from _advance(ledger, stage, numbers, left)
         # Classes that are very tight beside the distances between them cannot be resolved in float32.
         ledger.float32_suffices &= ledger.best() != best or bool(abs(ledger.height[best] - height) < tie)
 
