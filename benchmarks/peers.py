@@ -44,12 +44,16 @@ def _polca(data, classes, starts, draws):
     return None if lines[-1][0] == "none" else lines
 
 
-def latent_classes(data, classes, starts, draws=0):
-    """poLCAParallel if R has it, otherwise poLCA (about four times slower), otherwise None."""
-    if not (lines := _polca(data, classes, starts, draws)):
+def latent_classes(data, classes, starts, draws=0, run=None):
+    """poLCAParallel if R has it, otherwise poLCA (about four times slower), otherwise None.
+
+    Only `run` of the draws are run.
+    """
+    if not (lines := _polca(data, classes, starts, run or draws)):
         return None
-    name, seconds, *logliks = lines[-1]
-    return Timing(name, float(seconds), [float(value) for value in logliks])
+    (name, seconds, *logliks), scale = lines[-1], draws / run if run else 1
+    scaled = f" ({run} draws, scaled to {draws})" if run else ""
+    return Timing(name + scaled, scale * float(seconds), [float(value) for value in logliks])
 
 
 def latent_class_pool(data, classes, starts):

@@ -114,7 +114,7 @@ WORKLOADS = {
         "Bootstrap test of 3 against 4 classes on A's data, 99 draws, 40 starts; the last figure is the mean statistic",
         _two_fits,
         _bootstrap,
-        lambda prepared: peers.latent_classes(prepared[0], classes=[3, 4], starts=40, draws=99),
+        lambda prepared: peers.latent_classes(prepared[0], classes=[3, 4], starts=40, draws=99, run=24),
     ),
     "F": Workload(
         "Transitions, LSAY, 3 waves, 4 classes, 100 starts",
