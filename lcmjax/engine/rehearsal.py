@@ -38,7 +38,7 @@ def divide(tried: Outcomes, keeps_rare_rows: bool) -> tuple[Bool[np.ndarray, " s
     """The starts that go on as one, and those that begin afresh.
 
     None go on as one unless a quarter of all converged to the highest point. A part that may lack the rare rows
-    can lead into a trap, so only those go on from it: they are checked.
+    can lead into a trap, so all others then begin afresh.
     """
     top = tried.height.max()
     agree = (tried.status == CONVERGED) & (tried.height >= top - float32_tie(top))
