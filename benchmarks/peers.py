@@ -47,13 +47,15 @@ def _polca(data, classes, starts, draws):
 def latent_classes(data, classes, starts, draws=0, run=None):
     """poLCAParallel if R has it, otherwise poLCA (about four times slower), otherwise None.
 
-    Only `run` of the draws are run.
+    Only `run` of the draws are run or, without draws, of the starts.
     """
-    if not (lines := _polca(data, classes, starts, run or draws)):
+    unit, asked = ("draws", draws) if draws else ("starts", starts)
+    run = run or asked
+    if not (lines := _polca(data, classes, **{"starts": starts, "draws": draws, unit: run})):
         return None
-    (name, seconds, *logliks), scale = lines[-1], draws / run if run else 1
-    scaled = f" ({run} draws, scaled to {draws})" if run else ""
-    return Timing(name + scaled, scale * float(seconds), [float(value) for value in logliks])
+    name, seconds, *logliks = lines[-1]
+    scaled = f" ({run} {unit}, scaled to {asked})" if run < asked else ""
+    return Timing(name + scaled, float(seconds) * asked / run, [float(value) for value in logliks])
 
 
 def latent_class_pool(data, classes, starts):

@@ -81,7 +81,7 @@ WORKLOADS = {
         "100,000 rows, 40 binary items, 8 classes, 32 starts",
         inputs.binary,
         _classes,
-        partial(peers.latent_classes, classes=[8], starts=32),
+        partial(peers.latent_classes, classes=[8], starts=32, run=16),
     ),
     "B-million": Workload("B with 1,000,000 rows", partial(inputs.binary, 1_000_000), _classes),
     "tall": Workload(
