@@ -36,6 +36,7 @@ def test_examples_run(page):
     run(page)
 
 
+@pytest.mark.slow
 def test_new_family_recovers_its_truth_with_both_algorithms():
     example = run(NEW_FAMILIES)
     fit, truth = example["fit"], example["truth"]
