@@ -20,6 +20,12 @@ class Timing(NamedTuple):
     seconds: float
     logliks: list
 
+    def scaled(self, run, asked, unit="starts"):
+        if run == asked:
+            return self
+        name = f"{self.name} ({run} {unit}, scaled to {asked:,})"
+        return self._replace(name=name, seconds=self.seconds * asked / run)
+
 
 class Pool(NamedTuple):
     """Single starts, with the CPU seconds of them all."""
@@ -54,8 +60,7 @@ def latent_classes(data, classes, starts, draws=0, run=None):
     if not (lines := _polca(data, classes, **{"starts": starts, "draws": draws, unit: run})):
         return None
     name, seconds, *logliks = lines[-1]
-    scaled = f" ({run} {unit}, scaled to {asked})" if run < asked else ""
-    return Timing(name + scaled, float(seconds) * asked / run, [float(value) for value in logliks])
+    return Timing(name, float(seconds), [float(value) for value in logliks]).scaled(run, asked, unit)
 
 
 def latent_class_pool(data, classes, starts):
@@ -98,9 +103,8 @@ def gaussian_mixture(data, classes, starts, run, **options):
 
     y, began = data.to_numpy(), time.perf_counter()
     fit = GaussianMixture(classes, n_init=run, max_iter=10_000, random_state=0, **options).fit(y)
-    seconds = (time.perf_counter() - began) * starts / run
-    scaled = f" ({run} starts, scaled to {starts})" if run < starts else ""
-    return Timing(f"scikit-learn {sklearn.__version__}{scaled}", seconds, [fit.score(y) * len(y)])
+    seconds = time.perf_counter() - began
+    return Timing(f"scikit-learn {sklearn.__version__}", seconds, [fit.score(y) * len(y)]).scaled(run, starts)
 
 
 def stepmix_bch(samples, classes, starts, replicates):
@@ -112,10 +116,10 @@ def stepmix_bch(samples, classes, starts, replicates):
     options = {"n_init": starts, "n_steps": 3, "correction": "BCH", "random_state": 0, "progress_bar": 0}
     items, began = [data.filter(regex="^u").to_numpy() for data in samples], time.perf_counter()
     fits = [StepMix(classes, **options).fit(x, data[["y"]].to_numpy()) for x, data in zip(items, samples, strict=True)]
-    seconds = (time.perf_counter() - began) * replicates / len(samples)
+    seconds = time.perf_counter() - began
     loglik = np.mean([fit.score(x) * len(x) for fit, x in zip(fits, items, strict=True)])
-    name = f"StepMix {importlib.metadata.version('stepmix')} ({len(samples)} replicates, scaled to {replicates:,})"
-    return Timing(name, seconds, [loglik])
+    name = f"StepMix {importlib.metadata.version('stepmix')}"
+    return Timing(name, seconds, [loglik]).scaled(len(samples), replicates, "replicates")
 
 
 def numpy_transitions(data, classes, waves, starts, run):
@@ -142,4 +146,4 @@ def numpy_transitions(data, classes, waves, starts, run):
             chance, first = yes / (yes + no), posterior[0].mean(0)
             gain, loglik = np.log(scale).sum() - loglik, np.log(scale).sum()
         best = max(best, loglik)
-    return Timing(f"NumPy ({run} starts, scaled to {starts})", (time.perf_counter() - began) * starts / run, [best])
+    return Timing("NumPy", time.perf_counter() - began, [best]).scaled(run, starts)

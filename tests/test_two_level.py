@@ -113,6 +113,7 @@ def test_one_group_class_is_the_single_level_fit(schools):
 def test_a_rehearsal_takes_whole_groups_and_needs_many(monkeypatch, huge):
     monkeypatch.setattr(rehearsal, "_FEWEST_ROWS", 1)
     monkeypatch.setattr(rehearsal, "_TO_AGREE", 2)
+    monkeypatch.setattr(rehearsal, "_ROWS_PER_PARAMETER", 2)
     spec, sample = huge[0]._estimate.spec, huge[0]._estimate.sample
     whole, part = (pd.Series(own.weights).groupby(own.rows[0][-1]).sum() for own in (sample, sample.thinned))
     assert 0 < len(part) < len(whole)

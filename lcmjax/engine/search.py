@@ -60,6 +60,7 @@ class Request(NamedTuple):
 
 
 type Steps = Generator[Request, Outcomes]
+type Leg = tuple[Stage, int]
 
 
 class Hints(NamedTuple):
@@ -98,9 +99,9 @@ class Search:
             chosen = ledger.leaders(np.arange(len(ledger) - count, len(ledger)), finalists)
             ledger.finalist[chosen] = True
             if finalists < count:
-                yield from self._continue(ledger, chosen)
+                yield from _go_on(ledger, chosen, self._legs(Stage.CONTINUE))
             if self._hints.polish:
-                yield from _polish(ledger, self._coasts)
+                yield from self._polish(ledger)
             # Where few finalists agree, there are many maxima, and the highest may be rarer than one that has its five.
             if ledger.replicated().sum() >= max(REPLICATIONS, finalists // 4):
                 break
@@ -130,13 +131,30 @@ class Search:
         else:
             self.ledger.add(kinds, (yield Request(Stage.SEARCH, values, budget, is_new=True)))
 
-    def _continue(self, ledger: Ledger, finalists: Int[np.ndarray, " start"]) -> Steps:
-        legs = [(Stage.CONTINUE, CHECKED_AFTER)]
-        if self._coasts:
-            legs = [(Stage.CONTINUE, COASTING_AFTER), (Stage.COAST, CHECKED_AFTER - COASTING_AFTER)]
-        for stage, budget in (*legs, (Stage.CONTINUE, FINISHING_STEPS - CHECKED_AFTER)):
-            if len(finalists := ledger.uncollapsed(finalists[ledger.status[finalists] == OUT_OF_STEPS])):
-                yield from _advance(ledger, stage, finalists, budget)
+    def _legs(self, stage: Stage) -> list[Leg]:
+        """How a finalist's steps are divided, in `CONTINUE` or in `FINISH`."""
+        coast, after = (
+            (Stage.PRECISE_COAST, PRECISE_COASTING_AFTER) if stage.is_precise else (Stage.COAST, COASTING_AFTER)
+        )
+        unchecked = [(stage, after), (coast, CHECKED_AFTER - after)] if self._coasts else [(stage, CHECKED_AFTER)]
+        return [*unchecked, (stage, FINISHING_STEPS - CHECKED_AFTER)]
+
+    def _polish(self, ledger: Ledger) -> Steps:
+        """Rank the leaders in float64, and take the best to convergence there, until the best is one so finished."""
+        (stage, budget), *later = self._legs(Stage.FINISH)
+        while (best := ledger.best()) is not None:
+            height = ledger.height[best]
+            tie = float32_tie(height)
+            finished = (ledger.finalist | (ledger.status == CONVERGED)) & ledger.in_the_running()
+            measure = finished & ~ledger.precise & (ledger.height >= height - tie)
+            finish = ~ledger.polished & ((np.arange(len(ledger)) == best) | (finished & (not ledger.float32_suffices)))
+            if not (numbers := np.flatnonzero(measure | finish)).size:
+                return
+            ledger.polished[finish] = ledger.finalist[finish] = True
+            yield from _advance(ledger, stage, numbers, np.where(finish[numbers], budget, 1))
+            yield from _go_on(ledger, np.flatnonzero(finish), later)
+            # Classes that are very tight beside the distances between them cannot be resolved in float32.
+            ledger.float32_suffices &= ledger.best() != best or bool(abs(ledger.height[best] - height) < tie)
 
     def _explore(self) -> Steps:
         """Try the neighbours of the best solution, for as long as that gains.
@@ -166,13 +184,13 @@ class Search:
         trial.float32_suffices = self.ledger.float32_suffices
         trial.add(np.full(count, MOVED), (yield Request(Stage.SEARCH, neighbours, SCREENING_STEPS)))
         trial.finalist[chosen := trial.leaders(np.arange(count), min(count, 8))] = True
-        yield from self._continue(trial, chosen)
+        yield from _go_on(trial, chosen, self._legs(Stage.CONTINUE))
         if self.ledger.is_beaten_by(trial, margin=0.5) or not trial.float32_suffices:
-            yield from _polish(trial, self._coasts)
+            yield from self._polish(trial)
         if (winner := trial.best()) is None or not self.ledger.is_beaten_by(trial):
             return False
         self.ledger.add(np.array([MOVED]), trial.outcome(winner))
-        yield from _polish(self.ledger, self._coasts)
+        yield from self._polish(self.ledger)
         return True
 
 
@@ -183,24 +201,11 @@ def _advance(ledger: Ledger, stage: Stage, numbers: Int[np.ndarray, " start"], b
     ledger.update(numbers, outcomes._replace(status=status), precise=stage.is_precise)
 
 
-def _polish(ledger: Ledger, coasts: bool) -> Steps:
-    """Rank the leaders in float64, and take the best to convergence there, until the best is one so finished."""
-    while (best := ledger.best()) is not None:
-        height = ledger.height[best]
-        tie = float32_tie(height)
-        finished = (ledger.finalist | (ledger.status == CONVERGED)) & ledger.in_the_running()
-        measure = finished & ~ledger.precise & (ledger.height >= height - tie)
-        finish = ~ledger.polished & ((np.arange(len(ledger)) == best) | (finished & (not ledger.float32_suffices)))
-        if not (numbers := np.flatnonzero(measure | finish)).size:
-            return
-        ledger.polished[finish] = ledger.finalist[finish] = True
-        budget = PRECISE_COASTING_AFTER if coasts else FINISHING_STEPS
-        yield from _advance(ledger, Stage.FINISH, numbers, np.where(finish[numbers], budget, 1))
-        for stage, left in (Stage.PRECISE_COAST, CHECKED_AFTER), (Stage.FINISH, FINISHING_STEPS - budget):
-            if coasts and (numbers := np.flatnonzero(finish & (ledger.status == OUT_OF_STEPS))).size:
-                yield from _advance(ledger, stage, numbers, left)
-        # Classes that are very tight beside the distances between them cannot be resolved in float32.
-        ledger.float32_suffices &= ledger.best() != best or bool(abs(ledger.height[best] - height) < tie)
+def _go_on(ledger: Ledger, numbers: Int[np.ndarray, " start"], legs: list[Leg]) -> Steps:
+    """Each leg takes those that ran out of steps and have not collapsed."""
+    for stage, budget in legs:
+        if len(numbers := ledger.uncollapsed(numbers[ledger.status[numbers] == OUT_OF_STEPS])):
+            yield from _advance(ledger, stage, numbers, budget)
 
 
 def _rehearsed(
