@@ -5,15 +5,15 @@ import threading
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from functools import cache, partial
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jaxtyping import Float, Int, PyTree
-lazy from threadpoolctl import threadpool_limits
 
+from lcmjax import blas
 from lcmjax.components.base import StartValues
 from lcmjax.engine.lanes import BUDGET, CLASSES, JOB, RUNNING, STATUS, fresh_gauges
 from lcmjax.engine.overlap import check_wanted, out_of_turn
@@ -21,9 +21,7 @@ from lcmjax.spec.sample import Sample
 from lcmjax.spec.spec import Spec
 from lcmjax_kernels import Table
 
-_thread, _limiting_blas = threading.local(), threading.Lock()
-_MANY_ITEMS = 8
-"""They repay the few milliseconds that it takes to find the BLAS libraries."""
+_thread = threading.local()
 
 
 class Source(NamedTuple):
@@ -110,7 +108,7 @@ class Workers:
             yield from map(work, items)
             return
         running: deque[Future] = deque()
-        with _one_blas_thread() if self.count > 1 and len(items) >= _MANY_ITEMS else nullcontext():
+        with blas.one_thread() if self.count > 1 and len(items) > 1 else nullcontext():
             for number, item in enumerate(items):
                 running.append(self.submit(work, item))
                 if not number or len(running) > self.count:
@@ -125,19 +123,6 @@ class Workers:
     def close(self) -> None:
         self.stop.set()
         self._executor.shutdown(wait=False, cancel_futures=True)
-
-
-@contextmanager
-def _one_blas_thread() -> Iterator[None]:
-    """Its own threads would compete with the workers. The limit is the process's, so only one caller sets it."""
-    if not _limiting_blas.acquire(blocking=False):
-        yield
-        return
-    try:
-        with threadpool_limits(1, "blas"):
-            yield
-    finally:
-        _limiting_blas.release()
 
 
 def collect(futures: list[Future], outcomes: Outcomes, watch: Watch) -> Outcomes:

@@ -10,6 +10,7 @@ from functools import cache
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from lcmjax import blas
 from lcmjax.components.base import Measurement, Values
 from lcmjax.components.placed import unplaced
 from lcmjax.data.levels import one_hot
@@ -106,9 +107,10 @@ def solution_problem(estimate: Estimate) -> str | None:
         part = estimate.sample.part(np.arange(first, len(estimate.sample.weights), slices))
         scores = _scores(values, index, sizes, np.concatenate(part.rows[1:]), posteriors(spec, values, part)[0])
         scores *= np.sqrt(part.weights)
-        information += scores @ scores.T
-        if (first & (first + 1) == 0 or first == slices - 1) and is_above(information, SINGULAR):
-            return None
+        with blas.threads_for(len(information)):
+            information += scores @ scores.T
+            if (first & (first + 1) == 0 or first == slices - 1) and is_above(information, SINGULAR):
+                return None
     return SINGULAR_REASON
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Float
 
+from lcmjax import blas
 from lcmjax.inference.analysis import Analysis
 from lcmjax.report.text import Shown, Text, p_value, sections
 from lcmjax_kernels import gram_root
@@ -42,12 +43,13 @@ class VLMRTest(Shown):
 def vlmr_test(smaller: Analysis, larger: Analysis, cross: Float[np.ndarray, "larger smaller"]) -> VLMRTest:
     """`cross` is the covariance of the two models' total scores."""
     one, zero = larger.uncertainty, smaller.uncertainty
-    root = gram_root(np.block([[one.derivatives.meat, cross], [cross.T, zero.derivatives.meat]]))
-    # The symmetric form keeps the weights real, also when the joint covariance is singular.
-    upper, lower = np.split(root, [len(cross)])
-    of_one, of_zero = upper.T @ one.inverse @ upper, lower.T @ zero.inverse @ lower
-    # A model's meat is the square of its part of the root, so its sandwich gives the square of Vuong's matrix.
-    mplus, vuong = np.linalg.eigvalsh(of_one @ of_one.T - of_zero @ of_zero.T), np.linalg.eigvalsh(of_one - of_zero)
+    with blas.threads_for(sum(cross.shape)):
+        root = gram_root(np.block([[one.derivatives.meat, cross], [cross.T, zero.derivatives.meat]]))
+        # The symmetric form keeps the weights real, also when the joint covariance is singular.
+        upper, lower = np.split(root, [len(cross)])
+        of_one, of_zero = upper.T @ one.inverse @ upper, lower.T @ zero.inverse @ lower
+        # A model's meat is the square of its part of the root, so its sandwich gives the square of Vuong's matrix.
+        mplus, vuong = map(np.linalg.eigvalsh, (of_one @ of_one.T - of_zero @ of_zero.T, of_one - of_zero))
     statistic = 2 * (larger.estimate.loglik - smaller.estimate.loglik)
     df = larger.estimate.spec.table.n_free - smaller.estimate.spec.table.n_free
     adjusted = float(statistic / (1 + 1 / (max(df, 1) * np.log(larger.estimate.sample.n))))
