@@ -36,7 +36,7 @@ def step_seconds(model, data):
     bound, sample = model._bind(data, SurveyColumns(), ())
     spec = model._sized(bound)
     layout = arrange([spec], [sample], "cpu", starts=32)[0]
-    (data,) = place_data(Workers(jax.devices("cpu")[0]), [Source(spec, sample)], layout.block)
+    (data,) = place_data(Workers(jax.devices("cpu")[0]), [Source(spec, sample)], layout)
     objective = jax.device_put(Objective(spec.traced(), data, None, np.bool_(False), em.plan(spec)))
     state = lanes.idle_lanes(em, objective, layout.lanes)
     state.values[:] = Starts(spec, sample, 0).unsplit(np.full(layout.lanes, RANDOM))

@@ -9,6 +9,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import lcmjax as lj
+from lcmjax import blas
 from lcmjax.data.survey import SurveyColumns
 from lcmjax.engine import cores, devices, em, lanes, stripes
 from lcmjax.engine.devices import Layout
@@ -16,6 +17,7 @@ from lcmjax.engine.objective import Objective
 from lcmjax.engine.pool import Jobs, Outcomes, Source, Workers
 from lcmjax.engine.starts import RANDOM, Starts
 
+LAYOUT = Layout(64, 4, 4, True, shared_cost=10**9)
 JOBS = 70
 
 
@@ -27,7 +29,7 @@ def work(survey):
     sources = [Source(model._spec(spec), sample) for spec, sample in bound]
     values = Starts(*sources[0], seed=0).unsplit(np.full(JOBS, RANDOM))
     jobs = Jobs(values, np.full(JOBS, 3), rng.choice([1, 2, 9, 40], JOBS), rng.integers(3, size=JOBS))
-    data = cores.place_data(Workers(jax.devices("cpu")[0]), sources, 64)
+    data = cores.place_data(Workers(jax.devices("cpu")[0]), sources, LAYOUT)
     objective, expected = Objective(sources[0].spec.traced(), None, None, np.True_), Outcomes.pending(jobs)
     with jax.enable_x64(True):
         idle = lanes.idle_lanes(em, objective.changed(data=data[0]), JOBS)
@@ -42,8 +44,8 @@ def run(work, kind, threads):
     sources, objective, jobs, _ = work
     workers = Workers(jax.devices("cpu")[0])
     workers.count, workers._executor = threads, ThreadPoolExecutor(threads)
-    layout = Layout(64, 4, 4, True, shared_cost=10**9)
-    return kind(workers, layout, sources).pool(em, objective, False)(jobs, lambda _: None)
+    data = cores.place_data(workers, sources, LAYOUT)
+    return kind(workers, LAYOUT, data).pool(em, objective, False)(jobs, lambda _: None)
 
 
 def assert_same(found, expected):
@@ -66,21 +68,34 @@ def test_stripes_add_up_to_the_same_bits_on_any_number_of_threads(work, monkeypa
     np.testing.assert_equal(one, five)
 
 
-@pytest.mark.parametrize("options", [{"prior": 1}, {"algorithm": "gradient"}], ids=["prior", "gradient"])
-def test_a_search_in_stripes_finds_the_same_maximum(survey, monkeypatch, options):
+@pytest.mark.parametrize(
+    ("options", "shares_search"),
+    [({"prior": 1}, True), ({"prior": 1}, False), ({"algorithm": "gradient"}, True)],
+    ids=["prior", "only the finish", "gradient"],
+)
+def test_a_search_in_stripes_finds_the_same_maximum(survey, monkeypatch, options, shares_search):
     model = lj.LCA(list("abcde"), 2)
     plain = model.fit(survey, starts=11, **options)
-    monkeypatch.setattr(devices, "_SHARED", 0)
-    monkeypatch.setattr(devices, "_for_stripes", lambda layout, *_: layout._replace(block=32, lanes=2, shared_cost=1))
+    small = {"block": 32, "lanes": 2, "shares": (shares_search, True), "shared_cost": 1}
+    monkeypatch.setattr(devices, "_for_stripes", lambda layout, *_: layout._replace(**small))
     striped = model.fit(survey, starts=11, **options)
     assert striped.loglik == pytest.approx(plain.loglik, abs=1e-5)
     np.testing.assert_allclose(striped.starts["loglik"], plain.starts["loglik"], atol=0.01)
 
 
-def test_overlapping_passes_give_back_the_blas_threads():
-    def threads(_=None):
-        return {own["num_threads"] for own in threadpool_info() if own["user_api"] == "blas"}
+def threads(_=None):
+    return {own["num_threads"] for own in threadpool_info() if own["user_api"] == "blas"}
 
+
+@pytest.mark.parametrize(("side", "expected"), [(60, 1), (2400, 2)])
+def test_only_large_matrices_get_the_blas_threads(side, expected):
+    with threadpool_limits(2, "blas"):
+        with blas.threads_for(side):
+            assert threads() == {expected}
+        assert threads() == {2}
+
+
+def test_overlapping_passes_give_back_the_blas_threads():
     with threadpool_limits(2, "blas"), closing(Workers(jax.devices("cpu")[0])) as workers:
         workers.count = 2
         first, second = workers.map(threads, range(8)), workers.map(threads, range(8))

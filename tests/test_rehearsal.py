@@ -43,6 +43,20 @@ def test_starts_that_disagree_go_on_from_the_rehearsal_unless_they_failed_or_it_
     assert request.budget.tolist() == np.where(is_fresh, 48, 24).tolist()
 
 
+@pytest.mark.parametrize(("rival", "again"), [(0.0, []), (9.0, [[1, 2, 3, 4, 5, 6, 7, 10, 11]])])
+def test_starts_far_behind_an_agreed_maximum_are_only_ranked_unless_it_is_not_borne_out(rival, again):
+    """Start 9 is close behind in the rehearsal, and 10 and 11 are far. Starts 0 and 8 begin afresh."""
+
+    def heights(request):
+        if request.is_thinned:
+            return np.r_[np.zeros(9), -10, -100, -100]
+        return np.where(request.values.ravel() == 0, rival, 0.0)
+
+    _, second, *later = _requests(heights, CONVERGED)
+    assert second.budget.tolist() == [48, 48, 48, 24, 4, 4]
+    assert [request.values.ravel().tolist() for request in later] == again
+
+
 def _requests(heights, status, keeps_rare_rows=True):
     """Those of twelve starts with the values 0 to 11, which all end at -1."""
     steps, requests, found = search._rehearsed(np.arange(12.0).reshape(12, 1, 1), 48, keeps_rare_rows), [], None

@@ -24,9 +24,8 @@ Numbers = Int[np.ndarray, " job"]
 
 
 class Cores:
-    def __init__(self, workers: Workers, layout: Layout, sources: Sequence[Source]) -> None:
-        self._workers, self._layout = workers, layout
-        self._data = place_data(workers, sources, layout.block, 64 if layout.is_crowded else 16)
+    def __init__(self, workers: Workers, layout: Layout, data: list[Data]) -> None:
+        self._workers, self._layout, self._data = workers, layout, data
 
     def pool(self, algorithm: Algorithm, objective: Objective, finishing: bool) -> Run:
         layout = self._layout
@@ -38,9 +37,9 @@ class Cores:
         return _Pool(self._workers, algorithm, objective, self._data, lanes, places).run
 
 
-def place_data(workers: Workers, sources: Sequence[Source], block: int, fewest: int = 16) -> list[Data]:
+def place_data(workers: Workers, sources: Sequence[Source], layout: Layout) -> list[Data]:
     """They share their arrays, and so one compiled program."""
-    each = make_blocks([source.table for source in sources], block, fewest)
+    each = make_blocks([source.table for source in sources], layout.block, 64 if layout.is_crowded else 16)
     exact = {"arrays": each[0].arrays, "weights": each[0].weights}
     rounded = jax.tree.map(lambda array: array.astype(np.float32) if array.dtype == float else None, exact)
     exact, rounded = workers.place((exact, rounded))

@@ -105,8 +105,10 @@ class Layout(NamedTuple):
     polishing_lanes: int = 0
     """For the float64 finish, if it has fewer than the finalists."""
     is_crowded: bool = False
+    shares: tuple[bool, bool] = (False, False)
+    """Whether the cores share each pass in stripes: in the search, and in the float64 finish."""
     shared_cost: int = 0
-    """The cost of a pass, if the cores share each one in stripes."""
+    """The cost of such a pass."""
 
     @classmethod
     def choose(cls, platform: str, rows: int, features: int, block: int | None = None) -> Layout:
@@ -167,8 +169,8 @@ def arrange(
     if starts == 0 and spec.has_evidence:  # A later step, with its one start.
         layout = layout._replace(polishing_lanes=1)
     # Several datasets keep the cores busy without sharing a step.
-    if starts is not None and len(samples) == 1 and _cost(rows, features) * max(s.classes for s in specs) >= _SHARED:
-        layout = _for_stripes(layout, spec, rows, features)
+    if starts is not None and len(samples) == 1:
+        layout = _for_stripes(layout, spec, rows, features, max(spec.classes for spec in specs))
     # The many searches of a crowd repay a program without spare classes.
     pad = spec.can_pad and not (layout.is_crowded and len(specs) == 1)
     return layout, layout.widths([spec.classes for spec in specs], pad)
@@ -182,10 +184,14 @@ def _for_products(layout: Layout, features: int, starts: int) -> Layout:
     return layout._replace(block=2 * layout.block, lanes=2) if starts <= 48 and features < 64 else layout
 
 
-def _for_stripes(layout: Layout, spec: Spec, rows: int, features: int) -> Layout:
+def _for_stripes(layout: Layout, spec: Spec, rows: int, features: int, classes: int) -> Layout:
+    cost = _cost(rows, features)
+    if cost * classes < _SHARED:
+        # A step in float64 takes three times as long, and on many rows the finish has its own program anyway.
+        return layout._replace(shares=(False, rows > MANY_ROWS and 3 * cost * classes >= _SHARED), shared_cost=cost)
     if spec.is_single and features < _GAPS:  # No lane idles there, so the products can be wide.
         layout = layout._replace(block=min(608, layout.block), lanes=8)
-    return layout._replace(shared_cost=_cost(rows, features))
+    return layout._replace(shares=(True, True), shared_cost=cost)
 
 
 def _for_crowd(layout: Layout, samples: Sequence[Sample], starts: int) -> Layout:

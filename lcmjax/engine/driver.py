@@ -12,7 +12,7 @@ import numpy as np
 from lcmjax.components.base import StartValues
 from lcmjax.engine import em, lbfgs, momentum
 from lcmjax.engine.checkpoint import digest
-from lcmjax.engine.cores import Cores
+from lcmjax.engine.cores import Cores, place_data
 from lcmjax.engine.devices import arrange, find_device, needs_fleet
 from lcmjax.engine.fleet import Fleet
 from lcmjax.engine.lanes import RUNNING
@@ -71,11 +71,12 @@ class _Driver:
         layout, self._widths = arrange(list(specs.values()), samples, platform, None if is_fleet else starts)
         self._piece = layout.lanes * (64 if layout.pad_classes else 16)
         self._specs = {width: specs.get(width) or spec.with_classes(width) for width in self._widths.values()}
-        self._engine: Cores | Stripes | Fleet
+        self._engines: list[Cores | Stripes | Fleet]  # For the search, and for the finish.
         if is_fleet:
-            self._engine = Fleet(workers, layout, self._specs[max(self._specs)], sources, settings, starts)
+            self._engines = 2 * [Fleet(workers, layout, self._specs[max(self._specs)], sources, settings, starts)]
         else:
-            self._engine = (Stripes if layout.shared_cost else Cores)(workers, layout, sources)
+            data = place_data(workers, sources, layout)
+            self._engines = [(Stripes if shares else Cores)(workers, layout, data) for shares in layout.shares]
         # On a CPU, each pool begins to compile when it is made.
         stages = (Stage.SEARCH, Stage.FINISH) if settings.starts else (Stage.FINISH,)
         self._pools = {(stage, width): self._pool(stage, width) for stage in stages for width in self._specs}
@@ -93,7 +94,7 @@ class _Driver:
         # A later step without starts is only finished. Any other model shares the program of its search.
         never_rounds = algorithm is lbfgs or (spec.has_evidence and not self._settings.starts)
         objective = Objective(spec.traced(), data, prior, precise, algorithm.plan(spec), never_rounds=never_rounds)
-        return self._engine.pool(algorithm, objective, finishing=stage != Stage.SEARCH)
+        return self._engines[stage.is_precise].pool(algorithm, objective, finishing=stage != Stage.SEARCH)
 
     def run(self) -> None:
         runs = {search: search.run() for search in self._searches}

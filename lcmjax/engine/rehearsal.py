@@ -14,6 +14,10 @@ from lcmjax.spec.spec import Spec
 STEPS = 48
 SAVED_STEPS = 24
 """What a rehearsal replaces of a start's steps on all the rows."""
+SAVED_IF_BEATEN = 44
+"""The few steps that are left rank the start on all the rows."""
+_FAR_BEHIND = 50
+"""In log-likelihood on the part."""
 _FEWEST_ROWS = 8000
 _ROWS_PER_PARAMETER = 5
 _TO_AGREE = 30
@@ -46,6 +50,11 @@ def divide(tried: Outcomes, keeps_rare_rows: bool) -> tuple[Bool[np.ndarray, " s
     fresh[np.argsort(~agree, kind="stable")[::_FRESH]] = True
     merged = agree & ~fresh & (agree.sum() >= max(REPLICATIONS, len(agree) / 4))
     return merged, fresh if keeps_rare_rows else ~merged
+
+
+def beaten(tried: Outcomes, merged: Bool[np.ndarray, " start"]) -> Bool[np.ndarray, " start"]:
+    """The starts for which the rehearsal was screening enough: far behind a maximum on which many agree."""
+    return merged.any() & (tried.height < tried.height.max() - _FAR_BEHIND)
 
 
 def is_confirmed(found: Outcomes, merged: Bool[np.ndarray, " start"]) -> bool:

@@ -219,12 +219,13 @@ def _rehearsed(
     merged, fresh = rehearsal.divide(tried, keeps_rare_rows)
     copies = merged & (merged.cumsum() > 1)
     begun = np.where(fresh[:, None, None], values, tried.values)
-    left = np.where(fresh | merged, budget, budget - rehearsal.SAVED_STEPS)
+    beaten = rehearsal.beaten(tried, merged) & ~fresh
+    left = budget - np.select([fresh | merged, beaten], [0, rehearsal.SAVED_IF_BEATEN], rehearsal.SAVED_STEPS)
     outcomes = yield Request(Stage.SEARCH, begun[~copies], left[~copies], is_new=True)
     place = np.where(copies, merged.argmax(), (~copies).cumsum() - 1)
     found = Outcomes(*(column[place] for column in outcomes))
     if not merged.any() or rehearsal.is_confirmed(found, merged):
         return found, copies
-    for column, own in zip(found, (yield Request(Stage.SEARCH, values[merged], budget)), strict=True):
-        column[merged] = own
+    for column, own in zip(found, (yield Request(Stage.SEARCH, values[merged | beaten], budget)), strict=True):
+        column[merged | beaten] = own
     return found, np.zeros_like(copies)

@@ -4,7 +4,7 @@ The starts step together. Those still running are dealt into teams, and each tea
 neither a lane nor a core idles while the last starts end. The cuts never depend on the number of cores.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import Future
 from functools import partial
 from itertools import batched, pairwise
@@ -15,7 +15,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from lcmjax.arrays import AnyArray
-from lcmjax.engine.cores import is_thorough, place_data
+from lcmjax.engine.cores import is_thorough
 from lcmjax.engine.devices import Layout, power_of_two
 from lcmjax.engine.lanes import (
     OUT_OF_STEPS,
@@ -29,7 +29,7 @@ from lcmjax.engine.lanes import (
     trial_point,
 )
 from lcmjax.engine.objective import Data, Objective, Totals
-from lcmjax.engine.pool import Jobs, Outcomes, Run, Source, Watch, Workers, collect, compiling
+from lcmjax.engine.pool import Jobs, Outcomes, Run, Watch, Workers, collect, compiling
 
 _MOST_VALUES = 2**19
 """Of the starts that step together."""
@@ -62,9 +62,8 @@ def conclude(algorithm: Algorithm, objective: Objective, lanes: Lanes, totals: T
 
 
 class Stripes:
-    def __init__(self, workers: Workers, layout: Layout, sources: Sequence[Source]) -> None:
-        self._workers, self._layout = workers, layout
-        self._data = place_data(workers, sources, layout.block)
+    def __init__(self, workers: Workers, layout: Layout, data: list[Data]) -> None:
+        self._workers, self._layout, self._data = workers, layout, data
 
     def pool(self, algorithm: Algorithm, objective: Objective, finishing: bool) -> Run:
         return _Pool(self._workers, self._layout, algorithm, objective, self._data).run
