@@ -19,20 +19,21 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 gc.set_threshold(100_000)  # Tracing makes many objects, and a long run keeps many more.
 
 SLOW = {
-    "test_a_case_gives_the_figures_of_mplus": "features/growth.*|.*/cfa|.*/m3a?_k.|.*/(m[12]|wave3)_k[56]",
+    "test_a_case_gives_the_figures_of_mplus": (
+        "features/(growth|one_step).*|.*/cfa|.*/m3a?_k.|.*/m4_k[34]|.*/(m[12]|wave[23])_k[56]|lsal_moderation/enum.*"
+    ),
     "test_a_loaded_fit_prints_plots_predicts_and_tests_alike": "(factor|regressions)-.*",
+    "test_a_one_class_regression_has_the_robust_errors_of_statsmodels": "a-binary.*",
     "test_a_search_in_stripes_finds_the_same_maximum": "gradient",
     "test_a_transition_model_gives_the_figures_of_mplus": "features/.*|lsay_lta/configural",
-    "test_bch_means_are_the_weighted_means_when_a_small_class_has_a_negative_variance": "regressed|two",
-    "test_covariates_give_what_python_gives": "three-step",
-    "test_each_structure_maximises_the_full_information_likelihood": "free-(equal-|{).*",
+    "test_constraints_are_in_the_units_of_the_data": "gradient",
+    "test_each_structure_maximises_the_full_information_likelihood": "free-(equal-|{).*|equal-free-.*",
     "test_em_and_gradient_agree": "factor|regressions",
     "test_every_method_maximises_its_objective_with_every_outcome": "chain-.*",
-    "test_examples_run": "(groups|inference|studies|transitions).md",
+    "test_examples_run": "(enumeration|groups|inference|studies|transitions).md",
     "test_reported_estimates_can_be_given_back_as_init": "factor",
     "test_standard_errors_follow_from_refitting_both_steps": "chain-.*",
     "test_transition_models_have_the_counts_of_tables_3_and_6": "model[1-4].*",
-    "test_transitions_from_saved_modal_classes": "3b-.*",
 }
 """Cases that get the `slow` mark, of tests whose other cases run by default."""
 

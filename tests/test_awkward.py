@@ -77,6 +77,7 @@ def test_a_study_keeps_replicates_without_a_rare_answer():
     assert result.failures.empty
 
 
+@pytest.mark.slow
 def test_an_answer_that_a_replicate_lacks_is_estimated_as_zero():
     """With one class, each estimate is the replicate's own share."""
     values = {"prob[a=1]#1": 0.5, "prob[e=1]#1": 0.5, "prob[e=2]#1": 0.005}
@@ -144,12 +145,14 @@ def test_the_wave_at_fault_is_named(survey, later, message):
         lj.LTA({"early": lj.LCA(["a", "b"], 2), "late": lj.LCA(["d", "e"], 2)}).fit(survey.assign(**later))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("classes_apart", [0, 5])
 def test_an_exact_regression_is_no_solution(people, classes_apart):
     with pytest.raises(lj.FitError, match=r"y1 is an exact function|no variance left in y1"):
         REGRESSION.fit(people.assign(y1=people["x"] + classes_apart * (people["z"] > 0)), starts=8)
 
 
+@pytest.mark.slow
 def test_an_empty_class_is_reported(people):
     with pytest.warns(lj.FitWarning, match="not identified"):
         PROFILES.fit(people, starts=0, init={"mean[score]#2": 1e4})

@@ -39,6 +39,7 @@ def test_later_steps_with_gaps(monkeypatch, step):
     assert compare(monkeypatch, GAPS, lj.Analysis(LCA, starts=6, **step))[1] >= 4
 
 
+@pytest.mark.slow
 def test_fits_with_estimates_on_a_boundary(monkeypatch):
     population = lj.Population(MODEL, VALUES | {"prob[a=1]#2": 0.995})
     found, together = compare(monkeypatch, population, lj.Analysis(LCA, starts=6))

@@ -29,6 +29,7 @@ def dies_in_a_child(fit):
     return fit.loglik
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs SIGKILL")
 def test_a_study_that_is_killed_in_another_process_resumes(tmp_path):
     study, options = make(n=[600, 601], then=dies_in_a_child), {"seed": 1, "checkpoint": tmp_path}

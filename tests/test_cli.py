@@ -129,6 +129,7 @@ def test_odd_names_stay_text_in_every_report(run, survey, lca):
     assert pd.read_csv("r.csv")["loglik"][1] == pytest.approx(lca.loglik) == lj.load("r.lcm")[2].loglik
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("written")
 @pytest.mark.parametrize("method", ["one-step", "three-step"])
 def test_covariates_give_what_python_gives(command, survey, lca, method):
@@ -141,6 +142,7 @@ def test_covariates_give_what_python_gives(command, survey, lca, method):
     pd.testing.assert_frame_equal(found, expected.parameters()[["estimate", "se"]], check_index_type=False)
 
 
+@pytest.mark.slow
 def test_outcomes_lose_their_missing_codes_and_both_steps_are_saved(command, survey, lca):
     survey.assign(age=survey["age"].mask(survey.index < 9, 9999)).to_csv("survey.csv", index=False)
     saves = ["--save", "first.lcm", "--save-step", "last.lcm", "--report", "r.html"]

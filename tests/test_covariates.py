@@ -105,6 +105,7 @@ def test_separation_is_reported_and_not_estimated(separated):
     assert np.isfinite(p["slope[class~age]#2"])
 
 
+@pytest.mark.slow
 def test_a_prior_gives_finite_estimates_and_is_left_out_of_the_likelihood(separated):
     fit = MODEL.fit(separated, starts=8, prior=1)
     assert fit.loglik == pytest.approx(oracle(separated).loglik(oracles.estimates(fit)), abs=1e-6)

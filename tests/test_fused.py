@@ -39,6 +39,7 @@ def test_the_kernel_is_as_accurate_as_float32(dtype, count, starts, rows, block)
         assert_allclose(stats, features @ posterior.T, rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_fused_search_finds_the_plain_maximum(survey):
     data = survey.dropna()
     plain, fused = (lj.LCA(ITEMS, 2).fit(data, starts=2, device=device) for device in (None, FUSED))

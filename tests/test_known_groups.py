@@ -66,6 +66,7 @@ def test_degrees_of_freedom_count_a_table_for_each_group(ladder):
     assert ladder["measurement"].goodness_of_fit()["df"] == 2 * (2**5 - 1) - 12
 
 
+@pytest.mark.slow
 def test_transitions_by_group_are_a_maximum_of_the_sum_over_paths(pupils):
     def chain(own):
         scores = {t: [oracles.gaussian(own[[f"y{t}"]].set_axis(["y1"], axis=1), ["y1"])] for t in (1, 2)}

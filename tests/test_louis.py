@@ -31,6 +31,7 @@ def test_an_enumeration_with_gaps_weights_and_clusters(survey, monkeypatch):
     assert_same_derivatives(monkeypatch, *fits)
 
 
+@pytest.mark.slow
 def test_complete_rows_under_constraints(survey, monkeypatch):
     monkeypatch.setattr(categorical, "_FEW_ROWS", 0)  # So that one level of each item is implied.
     model = lj.LCA(ITEMS, 2).constrain(fixed={"prob[a=1]#1": 0.8}, equal=["prob[d=2]#*"])

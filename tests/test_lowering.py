@@ -157,6 +157,7 @@ def test_the_passes_of_later_steps_lower(lca):
     lower(jax.jit(passes.judge_block, static_argnums=0), "posterior", *point)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", [{}, {"outcome": "y"}], ids=["fit", "step"])
 def test_the_standard_errors_of_a_study_lower(step):
     model = lj.Mixture([lj.Categorical(ITEMS), lj.Gaussian(["y"], "free")], 2)

@@ -121,6 +121,7 @@ def test_a_chance_cluster_is_reported_with_a_warning_if_there_is_nothing_else():
         model.fit(data, init=init, starts=0)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::lcmjax.ConvergenceWarning")
 @pytest.mark.parametrize(("centre", "status"), [(0, "set aside"), (4, "converged")])
 def test_a_thin_class_of_more_people_must_earn_its_parameters_too(centre, status):

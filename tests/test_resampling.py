@@ -102,6 +102,7 @@ def test_draws_follow_a_relabelled_fit(fits, bootstrap):
     assert_allclose(swapped["prob[a=1]#1"], bootstrap.draws["prob[a=1]#2"][:3], atol=1e-5)
 
 
+@pytest.mark.slow
 def test_bootstrap_slopes_are_against_the_chosen_reference():
     fit = pair(DATA, "x * female + I(x ** 2) + C(group)")[1]
     first, second = (own.bootstrap(3, starts=1).draws for own in (fit, fit.relabel(reference=2)))

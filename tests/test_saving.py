@@ -108,6 +108,7 @@ def test_a_loaded_fit_starts_a_search(reloaded, lca, survey):
     assert lca.model.fit(survey, init=reloaded(lca), starts=0).loglik == pytest.approx(lca.loglik)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{"outcome": "age"}, {"covariates": "age + C(region)"}], ids=["bch", "ml"])
 def test_a_loaded_fit_feeds_a_step_that_is_saved_in_turn(reloaded, lca, survey, options):
     step = lj.three_step(lca, survey, **options)

@@ -157,6 +157,7 @@ def test_a_function_that_explodes_on_the_boundary_has_no_error(boundary):
     assert np.isnan(row["se"])
 
 
+@pytest.mark.slow
 def test_a_singular_information_names_only_the_parameters_involved():
     """Nobody has both y1 and y2, so nothing tells their covariance."""
     half = DATA.index % 2 == 0

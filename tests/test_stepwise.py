@@ -146,6 +146,7 @@ def test_long_data_pool_an_outcome_over_the_waves_with_the_person_as_the_unit():
     )
 
 
+@pytest.mark.slow
 def test_known_groups_have_their_own_error_tables():
     fit = lj.LCA(ITEMS[1], 2, known_groups="kind").fit(DATA, starts=8)
     step = lj.three_step(fit, DATA, "y", first_step="known")
@@ -170,6 +171,7 @@ def test_separate_fits_with_different_numbers_of_classes():
     np.testing.assert_allclose(lj.three_step(fits, DATA, method="bch").transitions()["estimate"], moves, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_negative_transition_is_named_and_held_at_zero():
     fits, moves = separate_fits(ITEMS[1] + ITEMS[2])
     with pytest.warns(lj.FitWarning, match=r"transition\[.*inadmissible.*two_step"):
@@ -280,6 +282,7 @@ def test_an_outcome_of_groups_must_not_vary_within_one():
 SLOPES = lj.Regression("y ~ x", varying=["x"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "outcome", ["y", lj.Gaussian(["y", "z"], "free", "free"), SLOPES], ids=["one", "two", "regressed"]
 )

@@ -108,6 +108,7 @@ def test_moderation_from_a_fresh_first_step():
     )
 
 
+@pytest.mark.slow
 def test_automatic_covariate_and_outcome():
     fit, data = first_step("features/auto_r3step"), reference.data("features/auto_r3step")
     printed = expected("features/auto_r3step")["r3step"]
@@ -180,6 +181,7 @@ def test_prevalences_under_fixed_thresholds(wave):
     check_loglik(fit, name)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "covariates", "tolerance"), [("3a", None, PRINTED), ("3b", COVARIATES, 0.006)])
 def test_transitions_from_saved_modal_classes(name, covariates, tolerance):
     """In 3b Mplus stopped 0.0002 short of the maximum, which moves its intercepts but not its slopes."""

@@ -154,6 +154,7 @@ def test_waves_with_their_own_measurement_are_each_aligned():
     assert truths(result, "second")[["share#1", "prob[a2=1]#1"]].tolist() == pytest.approx([0.5, 0.85])
 
 
+@pytest.mark.slow
 def test_selection_counts_the_choices_of_plain_enumerations():
     study = lj.Study(POPULATION, {"n": 600}, {"K": analysis(lj.LCA(ITEMS), classes=[1, 2, 3])})
     result = study.run(5, seed=1)

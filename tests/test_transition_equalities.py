@@ -22,6 +22,7 @@ def lta(**options):
     return lj.LTA(lj.LCA(ITEMS, 2), id="person", time="wave", **options)
 
 
+@pytest.mark.slow
 def test_equal_prevalences_of_independent_waves_are_one_class_model(long):
     fit = lta(transitions="independent", prevalences="equal").fit(long, starts=8)
     stacked = lj.LCA(ITEMS, 2).fit(long, starts=8)

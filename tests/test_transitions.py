@@ -183,6 +183,7 @@ def test_a_dropout_can_be_classified_alone(panel, by_origin):
     assert_allclose(fit.predict_proba(alone)[[1, 2]], expected, atol=1e-9)
 
 
+@pytest.mark.slow
 def test_no_going_back_is_a_maximum_with_no_path_that_goes_back(panel):
     fit = lta().constrain(fixed={"transition[2>1]@*": 0}).fit(panel, starts=24)
     paths = fit.paths().to_numpy(int)
@@ -191,6 +192,7 @@ def test_no_going_back_is_a_maximum_with_no_path_that_goes_back(panel):
     assert fit.n_params == 22
 
 
+@pytest.mark.slow
 def test_transitions_at_chosen_covariates_are_the_logits_chances(panel, by_origin):
     fit, p = by_origin[0], estimates(by_origin[0])
     oracle = brute_force(panel.assign(x2=1.0, x3=-0.5), covariates=True)
