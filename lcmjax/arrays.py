@@ -12,6 +12,8 @@ import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Int
 
+from lcmjax_kernels import exp_of_gap
+
 type AnyArray = Any
 """A NumPy or a JAX array."""
 
@@ -129,5 +131,16 @@ def log_softmax(logits: AnyArray, axis: int) -> AnyArray:
     if xp is np and np.iscomplexobj(logits):
         logs = log_softmax(np.ascontiguousarray(logits.real), axis)
         return logs + 1j * (logits.imag - (np.exp(logs) * logits.imag).sum(axis, keepdims=True))
-    shifted = logits - (logits if xp is np else jax.lax.stop_gradient(logits)).max(axis, keepdims=True)
-    return shifted - xp.log(xp.exp(shifted).sum(axis, keepdims=True))
+    gaps = _gaps(logits, axis)
+    return gaps - xp.log(exp_of_gap(gaps).sum(axis, keepdims=True))
+
+
+def softmax(logits: AnyArray, axis: int) -> AnyArray:
+    """In one program with `log_softmax`, the two share their exponentials."""
+    odds = exp_of_gap(_gaps(logits, axis))
+    return odds * (1 / odds.sum(axis, keepdims=True))
+
+
+def _gaps(logits: AnyArray, axis: int) -> AnyArray:
+    constant = logits if isinstance(logits, np.ndarray) else jax.lax.stop_gradient(logits)
+    return logits - constant.max(axis, keepdims=True)

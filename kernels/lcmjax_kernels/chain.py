@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 
-from lcmjax_kernels.mixture import product
+from lcmjax_kernels.mixture import product, stored
 
 UNROLLED = 5
 """Up to this many waves are faster without a compiled loop."""
@@ -35,10 +35,10 @@ def forward_backward(
     def forward(before: Any, chance: Any, seen: Any) -> tuple[Any, tuple[Any, ...]]:
         joint = mix(before, chance) * seen
         total = sum(joint)
-        return joint * (1 / total), (before, total)
+        return stored(joint * (1 / total)), (before, total)
 
     def backward(after: Any, chance: Any, seen: Any, before: Any, total: Any) -> tuple[Any, tuple[Any, ...]]:
-        ahead = seen * after * (1 / total)
+        ahead = stored(seen * after * (1 / total))
         moves = chance * (before[:, None] * ahead if by_row else _pair_sums(before, ahead)[..., None])
         earlier = mix(ahead, chance.swapaxes(0, 1)) if by_row else product(chance[..., 0], ahead.T)
         return earlier, (mix(before, chance) * ahead, moves)

@@ -22,6 +22,12 @@ def product(a: Float[Any, "i n"], b: Float[Any, "j n"]) -> Float[Any, "i j"]:
     return jax.lax.dot_general(a, b, (((1,), (1,)), ((), ())), precision="highest")
 
 
+def stored[Arrays](arrays: Arrays) -> Arrays:
+    """The same arrays, computed here and once. XLA would repeat their work inside each kernel that reads them."""
+    is_numpy = all(isinstance(array, np.ndarray) for array in jax.tree.leaves(arrays))
+    return arrays if is_numpy else jax.lax.optimization_barrier(arrays)
+
+
 def class_posterior(
     log_joint: Float[Any, "cls row"], weights: Float[Any, " row"]
 ) -> tuple[Float[Any, " row"], Float[Any, "cls row"]]:

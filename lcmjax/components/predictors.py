@@ -11,6 +11,7 @@ from lcmjax.arrays import AnyArray, Module, einsum, namespace, pairs, take
 from lcmjax.components.base import Cell
 from lcmjax.data.codebook import Codebook
 from lcmjax.data.formula import Design, Terms, check_independent
+from lcmjax_kernels import stored
 
 
 class Predictors(Module):
@@ -80,7 +81,7 @@ def linear_curvature(
 ) -> Float[AnyArray, "*run block term term"]:
     """Minus the Hessian of a generalised linear model, given each row's weighted variance of the response."""
     products, place = _products(x, with_squares=True)
-    return take(einsum("...br,...pr->...bp", variance, products), place, -1)
+    return take(einsum("...br,...pr->...bp", variance, stored(products)), place, -1)
 
 
 def multinomial_curvature(

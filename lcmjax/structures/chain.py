@@ -12,7 +12,7 @@ from lcmjax.arrays import AnyArray, namespace
 from lcmjax.components.base import Place
 from lcmjax.structures.base import BySlot, Expected, Structure, Term, draw_given, scaled, summed_like
 from lcmjax.structures.priors import LogChances
-from lcmjax_kernels import forward_backward, mix
+from lcmjax_kernels import exp_of_gap, forward_backward, mix
 from lcmjax_kernels.chain import UNROLLED
 
 
@@ -34,7 +34,7 @@ class Chain(Structure):
     def expect(self, terms: Sequence[Term], weights: Float[AnyArray, " row"]) -> Expected:
         chances = self.chances(terms)
         likelihood, top = scaled(self.density(terms), chances)
-        logliks, people, moves = forward_backward(namespace(chances).exp(chances), likelihood, weights)
+        logliks, people, moves = forward_backward(exp_of_gap(chances), likelihood, weights)
 
         def own_counts(place: Place, potential: AnyArray) -> AnyArray:
             slots = slice(place.slots[0], place.slots[-1] + 1)

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
 
-from lcmjax.arrays import AnyArray, einsum, log_softmax, namespace, take
+from lcmjax.arrays import AnyArray, einsum, log_softmax, namespace, softmax, take
 from lcmjax.components import probabilities
 from lcmjax.components.base import (
     Cell,
@@ -27,6 +27,7 @@ from lcmjax.components.base import (
 )
 from lcmjax.components.predictors import Predictors, multinomial_curvature
 from lcmjax.data.layout import KnownGroups, Stack
+from lcmjax_kernels import stored
 
 NEVER = -1e30
 """The log chance of a class that is not there. Not -inf, which would turn products with 0 into NaN."""
@@ -249,7 +250,7 @@ class Membership(Prior):
         return self._with_unit(long.reshape(len(long) * waves, len(data)), data)
 
     def cost(self, features: Features) -> int:
-        return 40 * len(features) * self.origins
+        return 20 * len(features) * self.origins
 
     def _by_logit(self, values: Values) -> Float[AnyArray, "logit own cls"]:
         return values.reshape(self.runs, -1, values.shape[1])
@@ -262,12 +263,17 @@ class Membership(Prior):
         terms, waves = self.index.shape[1], len(self.where.slots) or 1
         return features[: terms * waves].reshape(terms, self.runs, waves // self.runs, features.shape[1]).swapaxes(0, 1)
 
-    def log_chances(self, coefficients: Coefficients, features: Features) -> LogChances:
+    def _logits(self, coefficients: Coefficients, features: Features) -> Float[AnyArray, "slot origin cls row"]:
+        # Kept inside the loop over blocks, so that XLA sees that the density and the curvature need the same logits.
+        coefficients, features = stored((coefficients, features))
         logits = einsum("wtsr,wjtk->wsjkr", self._x(features), take(self._by_logit(coefficients), self.index, 1))
-        return log_softmax(logits.reshape(len(self.where.slots) or 1, *logits.shape[2:]), 2)
+        return logits.reshape(len(self.where.slots) or 1, *logits.shape[2:])
+
+    def log_chances(self, coefficients: Coefficients, features: Features) -> LogChances:
+        return log_softmax(self._logits(coefficients, features), 2)
 
     def curvature(self, coefficients: Coefficients, features: Features, posterior: AnyArray) -> Curvature:
-        xp, chances, x = namespace(posterior), self.log_chances(coefficients, features), self._x(features)
+        xp, chances, x = namespace(posterior), softmax(self._logits(coefficients, features), 2), self._x(features)
 
         def by_logit(array: AnyArray) -> AnyArray:
             """With the rows of its waves one after the other."""
@@ -275,7 +281,7 @@ class Membership(Prior):
             return array.reshape(*array.shape[:-2], -1)
 
         people, size = posterior.reshape(chances.shape).sum(2), chances.shape[2] * x.shape[1]
-        found = multinomial_curvature(by_logit(xp.exp(chances)), by_logit(people), x.reshape(*x.shape[:2], -1))
+        found = multinomial_curvature(by_logit(chances), by_logit(people), x.reshape(*x.shape[:2], -1))
         return found.reshape(-1, size, size)
 
     def information(self, stats: Coefficients, curvature: Curvature | None, values: Values) -> Curvature:
