@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
-from lcmjax.arrays import AnyArray, einsum, log_softmax, namespace
+from lcmjax.arrays import AnyArray, einsum, log_softmax, namespace, softmax
 from lcmjax.components import probabilities
 from lcmjax.components.base import (
     ByClass,
@@ -26,6 +26,7 @@ from lcmjax.components.predictors import Predictors, linear_curvature, multinomi
 from lcmjax.data.columns import counts
 from lcmjax.data.levels import encode_levels
 from lcmjax.families.poisson import poisson_logpmf
+from lcmjax_kernels import stored
 
 Linear = Float[AnyArray, "cls equation row"]
 
@@ -50,6 +51,7 @@ class Generalized(Measurement):
         return matrix.reshape(len(self.baseline), len(self.predictors), -1)
 
     def _linear(self, coefficients: Coefficients, features: Features) -> Linear:
+        coefficients, features = stored((coefficients, features))  # As in `Membership._logits`.
         return einsum("tr,etk->ker", features[: len(self.predictors)], self._by_equation(coefficients))
 
     def coefficients(self, values: Values) -> Coefficients:
@@ -99,15 +101,16 @@ class Multinomial(Generalized):
         codes = encode_levels(data[self.item], self.levels)
         return np.vstack([self.predictors.encode(data), codes == np.arange(len(self.levels))[:, None]])
 
-    def _log_probabilities(self, linear: Linear) -> Float[AnyArray, "cls level row"]:
+    def _logits(self, linear: Linear) -> Float[AnyArray, "cls level row"]:
         xp = namespace(linear)
-        return log_softmax(xp.concat([xp.zeros_like(linear[:, :1]), linear], axis=1), 1)
+        return xp.concat([xp.zeros_like(linear[:, :1]), linear], axis=1)
 
     def mean(self, linear: Linear) -> Float[AnyArray, "cls profile row"]:
-        return namespace(linear).exp(self._log_probabilities(linear))
+        return softmax(self._logits(linear), 1)
 
     def log_density(self, coefficients: Coefficients, features: Features) -> ByClass:
-        return (self._log_probabilities(self._linear(coefficients, features)) * features[len(self.predictors) :]).sum(1)
+        logits = self._logits(self._linear(coefficients, features))
+        return (log_softmax(logits, 1) * features[len(self.predictors) :]).sum(1)
 
     def curvature(self, coefficients: Coefficients, features: Features, posterior: ByClass) -> Curvature:
         x, answer = features[: len(self.predictors)], features[len(self.predictors) :]
