@@ -250,7 +250,7 @@ class Membership(Prior):
         return self._with_unit(long.reshape(len(long) * waves, len(data)), data)
 
     def cost(self, features: Features) -> int:
-        return 20 * len(features) * self.origins
+        return 40 * len(features) * self.origins
 
     def _by_logit(self, values: Values) -> Float[AnyArray, "logit own cls"]:
         return values.reshape(self.runs, -1, values.shape[1])
