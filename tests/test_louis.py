@@ -3,6 +3,7 @@
 from unittest import mock
 
 import numpy as np
+import pytest
 
 import lcmjax as lj
 from lcmjax.families import categorical

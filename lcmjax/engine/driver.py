@@ -71,7 +71,7 @@ class _Driver:
         layout, self._widths = arrange(list(specs.values()), samples, platform, None if is_fleet else starts)
         self._piece = layout.lanes * (64 if layout.pad_classes else 16)
         self._specs = {width: specs.get(width) or spec.with_classes(width) for width in self._widths.values()}
-        self._engines: list[Cores | Stripes | Fleet]  # For the search, and for the finish.
+        self._engines: Sequence[Cores | Stripes | Fleet]  # For the search, and for the finish.
         if is_fleet:
             self._engines = 2 * [Fleet(workers, layout, self._specs[max(self._specs)], sources, settings, starts)]
         else:
