@@ -33,6 +33,7 @@ SLOW = {
     "test_examples_run": "(enumeration|groups|inference|studies|transitions).md",
     "test_reported_estimates_can_be_given_back_as_init": "factor",
     "test_standard_errors_follow_from_refitting_both_steps": "chain-.*",
+    "test_the_units_of_an_item_change_nothing_else": ".*-equal-free",
     "test_transition_models_have_the_counts_of_tables_3_and_6": "model[1-4].*",
 }
 """Cases that get the `slow` mark, of tests whose other cases run by default."""

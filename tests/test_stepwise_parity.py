@@ -259,6 +259,7 @@ def test_transitions_on_everyone(method, tolerance):
     np.testing.assert_allclose(ours, np.ravel(steps.LSAY_LAST_TRANSITIONS[method]) / 1000, atol=tolerance)
 
 
+@pytest.mark.slow
 def test_the_analysis_in_the_manual_is_short_and_uses_everyone():
     assert len(manual()["code"].splitlines()) <= 15
     for method, effect in (("ml", -0.667), ("bch", -0.656)):
