@@ -22,6 +22,7 @@ SLOW = {
     "test_a_case_gives_the_figures_of_mplus": (
         "features/(growth|one_step).*|.*/cfa|.*/m3a?_k.|.*/m4_k[34]|.*/(m[12]|wave[23])_k[56]|lsal_moderation/enum.*"
     ),
+    "test_a_fleet_rehearses_on_fewer_blocks_and_reaches_the_same_maximum": "streamed",
     "test_a_loaded_fit_prints_plots_predicts_and_tests_alike": "(factor|regressions)-.*",
     "test_a_one_class_regression_has_the_robust_errors_of_statsmodels": "a-binary.*",
     "test_a_search_in_stripes_finds_the_same_maximum": "gradient",

@@ -8,7 +8,7 @@ import pytest
 
 import lcmjax as lj
 from lcmjax.data.survey import SurveyColumns
-from lcmjax.engine import rehearsal, search
+from lcmjax.engine import fleet, rehearsal, search
 from lcmjax.engine.lanes import CONVERGED, FAILED, OUT_OF_STEPS
 from lcmjax.engine.pool import Outcomes
 
@@ -25,6 +25,27 @@ def test_the_maximum_is_that_of_a_plain_search(monkeypatch, shares):
     merged = rehearsed.starts.query("status == 'merged'")
     assert len(merged) or min(shares) < 0.01
     assert not merged["best"].any()
+
+
+@pytest.mark.parametrize("memory", [None, 120_000], ids=["whole", "streamed"])
+def test_a_fleet_rehearses_on_fewer_blocks_and_reaches_the_same_maximum(monkeypatch, memory):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(np.array([[0, 0], [3, 1], [0, 5]])[rng.integers(3, size=4000)] + rng.normal(size=(4000, 2)))
+    model, sizes, piece = lj.LPA([0, 1], 3), set(), fleet._Store.piece
+    plain = model.fit(data, starts=12)
+
+    def counted(store, datasets, number):
+        found = piece(store, datasets, number)
+        sizes.add((*datasets, store.pieces(datasets) * found.weights.size))
+        return found
+
+    monkeypatch.setattr(rehearsal, "_FEWEST_ROWS", 10)
+    monkeypatch.setattr(fleet._Store, "piece", counted)
+    rehearsed = model.fit(data, starts=12, device=lj.Devices("cpu", memory=memory))
+    assert rehearsed.loglik == pytest.approx(plain.loglik, abs=1e-6)
+    assert (rehearsed.starts["status"] == "merged").any()
+    (_, whole), (_, part) = sorted(sizes)
+    assert 500 <= part < whole / 3
 
 
 @pytest.mark.parametrize(("rival", "calls"), [(-5.0, [12, 3]), (-1.0, [12, 3, 10]), (-9.0, [12, 3, 10])])

@@ -73,7 +73,8 @@ class _Driver:
         self._specs = {width: specs.get(width) or spec.with_classes(width) for width in self._widths.values()}
         self._engines: Sequence[Cores | Stripes | Fleet]  # For the search, and for the finish.
         if is_fleet:
-            self._engines = 2 * [Fleet(workers, layout, self._specs[max(self._specs)], sources, settings, starts)]
+            widest = self._specs[max(self._specs)]
+            self._engines = 2 * [Fleet(workers, layout, widest, sources, samples, settings, starts)]
         else:
             data = place_data(workers, sources, layout)
             self._engines = [(Stripes if shares else Cores)(workers, layout, data) for shares in layout.shares]

@@ -22,7 +22,7 @@ from lcmjax.engine.objective import Objective
 from lcmjax.engine.pool import Jobs, Outcomes, Run, Source, Watch, Workers, collect
 from lcmjax.engine.settings import Settings
 from lcmjax.engine.sharded import AXES, BY_BLOCK, BY_CREW, EVERYWHERE, Piece, Program
-from lcmjax.spec.sample import Sample
+from lcmjax.spec.sample import THINNING, Sample
 from lcmjax.spec.spec import Spec
 from lcmjax_kernels import make_blocks
 lazy from lcmjax_kernels.fused import can_fuse
@@ -30,10 +30,19 @@ lazy from lcmjax_kernels.fused import can_fuse
 
 class Fleet:
     def __init__(
-        self, workers: Workers, layout: Layout, spec: Spec, sources: list[Source], settings: Settings, starts: int
+        self,
+        workers: Workers,
+        layout: Layout,
+        spec: Spec,
+        sources: list[Source],
+        samples: list[Sample],
+        settings: Settings,
+        starts: int,
     ) -> None:
-        """`spec` has the most classes, and `starts` is how many a dataset has at one time."""
-        samples = [source.sample for source in sources]
+        """`spec` has the most classes, and `starts` is how many each of the `samples` has at one time.
+
+        The `sources` also have the parts for their rehearsals.
+        """
         choice = settings.device if isinstance(settings.device, Devices) else Devices([workers.device])
         devices = choice.find()
         if choice.fused:
@@ -106,7 +115,7 @@ class Fleet:
 
     def _streamed_step(self, program: Program, objective: Objective, datasets: list[int], lanes: Lanes) -> Lanes:
         totals = None
-        for number in range(self._store.pieces):
+        for number in range(self._store.pieces(datasets)):
             piece = self._store.piece(datasets, number)
             # Waiting here lets a transfer overlap the work on the piece before it, but no more pieces pile up.
             totals = sharded.add_piece(program, objective, piece, lanes, jax.block_until_ready(totals))
@@ -124,10 +133,13 @@ class _Store:
 
     def __init__(self, mesh: Mesh, sources: list[Source], batch: Batch) -> None:
         self._mesh, self._size = mesh, batch.blocks * mesh.shape["rows"]
+        self._shorter = [-(-batch.blocks // times) * mesh.shape["rows"] for times in (THINNING, THINNING // 2)]
         self._blocks = [make_blocks([source.table], batch.block)[0] for source in sources]
         self._n = np.array([source.sample.weights.sum() for source in sources])
         self._held: dict[tuple[int, ...], Piece] = {}
-        self.pieces = -(-max(int(blocks.used) for blocks in self._blocks) // self._size)
+
+    def pieces(self, datasets: list[int]) -> int:
+        return -(-max(int(self._blocks[dataset].used) for dataset in datasets) // self._size)
 
     def whole(self, datasets: list[int]) -> Piece:
         """It stays on the devices until a crew moves."""
@@ -137,9 +149,11 @@ class _Store:
         return self._held[key]
 
     def piece(self, datasets: list[int], number: int) -> Piece:
-        """Weightless copies of a dataset's last block fill it up."""
-        chosen, numbers = [self._blocks[dataset] for dataset in datasets], number * self._size + np.arange(self._size)
+        """Weightless copies of a dataset's last block fill it up. The part for a rehearsal gets a shorter one."""
+        chosen = [self._blocks[dataset] for dataset in datasets]
         used = np.array([[blocks.used] for blocks in chosen])
+        size = next((size for size in self._shorter if size >= used.max()), self._size)
+        numbers = number * size + np.arange(size)
         taken = np.minimum(numbers, used - 1)
 
         def send(*arrays: np.ndarray) -> jax.Array:

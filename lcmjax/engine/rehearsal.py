@@ -27,15 +27,16 @@ _FRESH = 8
 
 
 def is_worthwhile(spec: Spec, sample: Sample, settings: Settings) -> bool:
-    """A fleet pads every dataset to the largest, and so would save nothing."""
     rows = len(sample.weights) // THINNING
-    if rows < _FEWEST_ROWS or settings.per_round(spec.classes) < 2 * REPLICATIONS:
+    # A fleet compiles programs for the part, which only a longer search repays.
+    fewest = _FEWEST_ROWS * (THINNING if needs_fleet(settings.device) else 1)
+    if rows < fewest or settings.per_round(spec.classes) < 2 * REPLICATIONS:
         return False
     if sample.block:  # Only the groups tell about their classes, and about the members' shares in each.
         groups, of_groups = (sample.group.max() + 1) // THINNING, spec.bounds[len(spec.priors)] * spec.classes
         if groups < _TO_AGREE * of_groups or rows < _TO_AGREE * spec.table.n_free:
             return False
-    return rows >= _ROWS_PER_PARAMETER * spec.table.n_free and not needs_fleet(settings.device)
+    return rows >= _ROWS_PER_PARAMETER * spec.table.n_free
 
 
 def divide(tried: Outcomes, keeps_rare_rows: bool) -> tuple[Bool[np.ndarray, " start"], Bool[np.ndarray, " start"]]:
