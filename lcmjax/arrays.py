@@ -137,6 +137,9 @@ def log_softmax(logits: AnyArray, axis: int) -> AnyArray:
 
 def softmax(logits: AnyArray, axis: int) -> AnyArray:
     """In one program with `log_softmax`, the two share their exponentials."""
+    if namespace(logits) is np and np.iscomplexobj(logits):
+        logs = log_softmax(logits, axis)
+        return np.exp(logs.real) * (1 + 1j * logs.imag)
     odds = exp_of_gap(_gaps(logits, axis))
     return odds * (1 / odds.sum(axis, keepdims=True))
 

@@ -149,7 +149,7 @@ class _Store:
         return self._held[key]
 
     def piece(self, datasets: list[int], number: int) -> Piece:
-        """Weightless copies of a dataset's last block fill it up. The part for a rehearsal gets a shorter one."""
+        """Weightless copies of a dataset's last block fill it up. A much smaller dataset gets a shorter one."""
         chosen = [self._blocks[dataset] for dataset in datasets]
         used = np.array([[blocks.used] for blocks in chosen])
         size = next((size for size in self._shorter if size >= used.max()), self._size)

@@ -39,8 +39,8 @@ def is_worthwhile(spec: Spec, sample: Sample, settings: Settings) -> bool:
     return rows >= _ROWS_PER_PARAMETER * spec.table.n_free
 
 
-def divide(tried: Outcomes, keeps_rare_rows: bool) -> tuple[Bool[np.ndarray, " start"], Bool[np.ndarray, " start"]]:
-    """The starts that go on as one, and those that begin afresh.
+def divide(tried: Outcomes, keeps_rare_rows: bool) -> Bool[np.ndarray, "3 start"]:
+    """The starts that go on as one, those that begin afresh, and those so far behind the first as to be only ranked.
 
     None go on as one unless a quarter of all converged to the highest point. A part that may lack the rare rows
     can lead into a trap, so all others then begin afresh.
@@ -50,12 +50,8 @@ def divide(tried: Outcomes, keeps_rare_rows: bool) -> tuple[Bool[np.ndarray, " s
     fresh = tried.status == FAILED
     fresh[np.argsort(~agree, kind="stable")[::_FRESH]] = True
     merged = agree & ~fresh & (agree.sum() >= max(REPLICATIONS, len(agree) / 4))
-    return merged, fresh if keeps_rare_rows else ~merged
-
-
-def beaten(tried: Outcomes, merged: Bool[np.ndarray, " start"]) -> Bool[np.ndarray, " start"]:
-    """The starts for which the rehearsal was screening enough: far behind a maximum on which many agree."""
-    return merged.any() & (tried.height < tried.height.max() - _FAR_BEHIND)
+    fresh = fresh if keeps_rare_rows else ~merged
+    return np.stack([merged, fresh, merged.any() & ~fresh & (tried.height < top - _FAR_BEHIND)])
 
 
 def is_confirmed(found: Outcomes, merged: Bool[np.ndarray, " start"]) -> bool:

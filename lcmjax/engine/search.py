@@ -216,10 +216,9 @@ def _rehearsed(
     Returns every start's outcome, and which are only copies.
     """
     tried = yield Request(Stage.SEARCH, values, rehearsal.STEPS, is_thinned=True)
-    merged, fresh = rehearsal.divide(tried, keeps_rare_rows)
+    merged, fresh, beaten = rehearsal.divide(tried, keeps_rare_rows)
     copies = merged & (merged.cumsum() > 1)
     begun = np.where(fresh[:, None, None], values, tried.values)
-    beaten = rehearsal.beaten(tried, merged) & ~fresh
     left = budget - np.select([fresh | merged, beaten], [0, rehearsal.SAVED_IF_BEATEN], rehearsal.SAVED_STEPS)
     outcomes = yield Request(Stage.SEARCH, begun[~copies], left[~copies], is_new=True)
     place = np.where(copies, merged.argmax(), (~copies).cumsum() - 1)
