@@ -12,9 +12,10 @@ import lcmjax as lj
 from benchmarks import inputs
 from lcmjax.data.survey import SurveyColumns
 from lcmjax.engine import em, lanes
-from lcmjax.engine.cores import is_thorough, place_data
+from lcmjax.engine.cores import is_thorough
 from lcmjax.engine.devices import arrange
 from lcmjax.engine.objective import Objective
+from lcmjax.engine.placement import place_data
 from lcmjax.engine.pool import Source, Workers
 from lcmjax.engine.starts import RANDOM, Starts
 

@@ -14,6 +14,7 @@ from lcmjax.data.survey import SurveyColumns
 from lcmjax.engine import cores, devices, em, lanes, stripes
 from lcmjax.engine.devices import Layout
 from lcmjax.engine.objective import Objective
+from lcmjax.engine.placement import place_data
 from lcmjax.engine.pool import Jobs, Outcomes, Source, Workers
 from lcmjax.engine.starts import RANDOM, Starts
 
@@ -29,7 +30,7 @@ def work(survey):
     sources = [Source(model._spec(spec), sample) for spec, sample in bound]
     values = Starts(*sources[0], seed=0).unsplit(np.full(JOBS, RANDOM))
     jobs = Jobs(values, np.full(JOBS, 3), rng.choice([1, 2, 9, 40], JOBS), rng.integers(3, size=JOBS))
-    data = cores.place_data(Workers(jax.devices("cpu")[0]), sources, LAYOUT)
+    data = place_data(Workers(jax.devices("cpu")[0]), sources, LAYOUT)
     objective, expected = Objective(sources[0].spec.traced(), None, None, np.True_), Outcomes.pending(jobs)
     with jax.enable_x64(True):
         idle = lanes.idle_lanes(em, objective.changed(data=data[0]), JOBS)
@@ -44,7 +45,7 @@ def run(work, kind, threads):
     sources, objective, jobs, _ = work
     workers = Workers(jax.devices("cpu")[0])
     workers.count, workers._executor = threads, ThreadPoolExecutor(threads)
-    data = cores.place_data(workers, sources, LAYOUT)
+    data = place_data(workers, sources, LAYOUT)
     return kind(workers, LAYOUT, data).pool(em, objective, False)(jobs, lambda _: None)
 
 

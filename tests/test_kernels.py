@@ -13,6 +13,7 @@ from lcmjax_kernels import (
     gram_root,
     invert,
     invert_definite,
+    log_of_total,
     make_blocks,
     solve,
     sparse_if_faster,
@@ -131,3 +132,12 @@ def test_the_float32_exponential_is_as_accurate_as_its_argument():
     assert abs(error[gap > -3].mean()) < 3e-8  # A bias would add up over the rows.
     np.testing.assert_array_equal(slope, found)
     np.testing.assert_array_equal(exp_of_gap(jnp.float32([0, -88, -1e30, -np.inf, np.nan])), [1, 0, 0, 0, np.nan])
+
+
+def test_the_float32_logarithm_is_as_accurate_as_its_result():
+    total = np.exp(np.random.default_rng(0).uniform(-1, 1, 100_000) ** 3 * 80).astype(np.float32)
+    found, slope = jax.jit(lambda x: jax.jvp(log_of_total, (x,), (jnp.ones_like(x),)))(total)
+    expected = np.log(total.astype(float))
+    np.testing.assert_allclose(found, expected, rtol=3e-7, atol=1e-7)
+    assert abs((np.asarray(found) - expected)[(total > 1) & (total < 8)].mean()) < 1e-8
+    np.testing.assert_allclose(slope, 1 / total, rtol=1e-6)

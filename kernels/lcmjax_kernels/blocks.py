@@ -32,10 +32,9 @@ def make_blocks(tables: Sequence[Table], size: int, fewest: int = 16) -> list[Bl
 
     A table's last block is filled with weightless copies of a real row.
     """
-    ends = list(accumulate(-(-len(table.weights) // size) for table in tables))
-    # Spare blocks let data of a similar size reuse a compiled program.
-    grain = max(fewest, 2 ** (ends[-1].bit_length() - 3))
-    capacity, together = -(-ends[-1] // grain) * grain, max(1, 4096 // size)
+    like = jax.tree.map(lambda row: np.zeros((len(row), size), row.dtype), tables[0].arrays_of(slice(1)))
+    each = empty_blocks(like, (size,), [-(-len(table.weights) // size) for table in tables], fewest)
+    together = max(1, 4096 // size)
 
     def fill(first: int, blocks: np.ndarray, array: np.ndarray) -> None:
         whole, rest = divmod(array.shape[-1], size)
@@ -43,20 +42,28 @@ def make_blocks(tables: Sequence[Table], size: int, fewest: int = 16) -> list[Bl
         if rest:
             blocks[first + whole, :, :rest], blocks[first + whole, :, rest:] = array[:, -rest:], array[:, -1:]
 
-    arrays = jax.tree.map(lambda a: np.zeros((capacity, len(a), size), a.dtype), tables[0].arrays_of(slice(1)))
-    weights: Any = np.zeros((capacity, size))
-    spans: list[Any] = list(pairwise(np.array([0, *ends], np.int32)))
-    for table, (first, end) in zip(tables, spans, strict=True):
+    for table, (arrays, weights, end, first) in zip(tables, each, strict=True):
         weights.ravel()[first * size :][: len(table.weights)] = table.weights
         for own in range(0, end - first, together):
             jax.tree.map(
                 partial(fill, first + own), arrays, table.arrays_of(slice(own * size, (own + together) * size))
             )
-    return [Blocks(arrays, weights, end, first) for first, end in spans]
+    return each
 
 
-def sum_blocks[Sums](function: Callable[[Any, Array], Sums], blocks: Blocks) -> Sums:
-    """Sum `function(arrays, weights)` over the blocks, in float64 whatever precision the function works in."""
+def empty_blocks(like: PyTree, shape: tuple[int, ...], counts: Sequence[int], fewest: int) -> list[Any]:
+    """`Blocks` of so many blocks each, on shared NumPy arrays. A block is `like` this, with weights of this `shape`."""
+    ends = list(accumulate(counts))
+    # Spare blocks let data of a similar size reuse a compiled program.
+    grain = max(fewest, 2 ** (ends[-1].bit_length() - 3))
+    capacity = -(-ends[-1] // grain) * grain
+    arrays = jax.tree.map(lambda a: np.zeros((capacity, *a.shape), a.dtype), like)
+    weights: Any = np.zeros((capacity, *shape))
+    return [Blocks(arrays, weights, end, first) for first, end in pairwise(np.array([0, *ends], np.int32))]
+
+
+def sum_blocks[Sums](function: Callable[[Any, Array], Sums], blocks: Blocks, start: Sums | None = None) -> Sums:
+    """Sum `function(arrays, weights)` over the blocks onto `start`, in float64 whatever its own precision."""
     function = jax.jit(function)  # Traced once, for both the shapes and the loop.
 
     def add(number: Array, total: Sums) -> Sums:
@@ -66,4 +73,4 @@ def sum_blocks[Sums](function: Callable[[Any, Array], Sums], blocks: Blocks) -> 
     one_block = jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape[1:], a.dtype), blocks[:2])
     zeros = jax.tree.map(lambda s: jnp.zeros(s.shape, jnp.float64), jax.eval_shape(function, *one_block))
     first = jnp.uint32(blocks.first)
-    return jax.lax.fori_loop(first, blocks.used.astype(jnp.uint32), add, zeros)
+    return jax.lax.fori_loop(first, blocks.used.astype(jnp.uint32), add, zeros if start is None else start)

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
-from lcmjax_kernels.exponential import exp_of_gap
+from lcmjax_kernels.exponential import exp_of_gap, log_of_total
 
 
 def product(a: Float[Any, "i n"], b: Float[Any, "j n"]) -> Float[Any, "i j"]:
@@ -32,11 +32,10 @@ def class_posterior(
     log_joint: Float[Any, "cls row"], weights: Float[Any, " row"]
 ) -> tuple[Float[Any, " row"], Float[Any, "cls row"]]:
     """Each row's log-likelihood, and the gradient of their weighted sum: the posteriors times the weights."""
-    xp = log_joint.__array_namespace__()
     top = log_joint.max(0)
     odds = exp_of_gap(log_joint - top)
     total = odds.sum(0)
-    return top + xp.log(total), odds * (weights / total)
+    return top + log_of_total(total), odds * (weights / total)
 
 
 def weighted_sums(features: Float[Any, "feature row"], people: Float[Any, "cls row"]) -> Float[Any, "feature cls"]:

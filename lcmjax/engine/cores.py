@@ -2,19 +2,16 @@
 
 import threading
 import time
-from collections.abc import Sequence
 from functools import partial
 
-import jax
 import numpy as np
 from jaxtyping import Int
 
 from lcmjax.engine.devices import MANY_ROWS, Layout
 from lcmjax.engine.lanes import RUNNING, STATUS, Algorithm, Lanes, idle_lanes, program
 from lcmjax.engine.objective import Data, Objective
-from lcmjax.engine.pool import Jobs, Outcomes, Run, Source, Watch, Workers, collect, compiling
+from lcmjax.engine.pool import Jobs, Outcomes, Run, Watch, Workers, collect, compiling
 from lcmjax.engine.refill import Places, Timetable, work_through
-from lcmjax_kernels import make_blocks
 
 _SECONDS_PER_CALL = 0.05
 """A call cannot be interrupted. Where it ends has no effect on any start."""
@@ -37,23 +34,9 @@ class Cores:
         return _Pool(self._workers, algorithm, objective, self._data, lanes, places).run
 
 
-def place_data(workers: Workers, sources: Sequence[Source], layout: Layout) -> list[Data]:
-    """They share their arrays, and so one compiled program."""
-    each = make_blocks([source.table for source in sources], layout.block, 64 if layout.is_crowded else 16)
-    exact = {"arrays": each[0].arrays, "weights": each[0].weights}
-    rounded = jax.tree.map(lambda array: array.astype(np.float32) if array.dtype == float else None, exact)
-    exact, rounded = workers.place((exact, rounded))
-    rounded = jax.tree.map(lambda a, b: a if b is None else b, exact, rounded)
-    return [
-        Data(own._replace(**exact), own._replace(**rounded), source.sample.weights.sum())
-        for own, source in zip(each, sources, strict=True)
-    ]
-
-
 def is_thorough(objective: Objective) -> bool:
     """Whether the slower compiler saves more time than it takes."""
-    blocks = objective.data.exact
-    return objective.spec.is_single and int(blocks.used) * blocks.weights.shape[1] > MANY_ROWS
+    return objective.spec.is_single and objective.data.rows > MANY_ROWS
 
 
 class _Queue:
@@ -86,10 +69,10 @@ class _Pool:
         self, workers: Workers, algorithm: Algorithm, objective: Objective, data: list[Data], lanes: int, places: int
     ) -> None:
         self._workers, self._lanes, self._places = workers, lanes, places
-        self._spans = np.array([(own.exact.first, own.exact.used) for own in data], np.int32)
+        self._spans = np.array([own.spans for own in data], np.int32)
         self._n = np.array([own.n for own in data], float)
         self._work = partial(program(work_through, is_thorough(objective)), algorithm)
-        self._steps = 16 if data[0].exact.weights.size * lanes < 2**17 else 2
+        self._steps = 16 if data[0].rows * lanes < 2**15 else 2
         self._ready = workers.submit(self._prepare, algorithm, objective)
 
     def _prepare(self, algorithm: Algorithm, objective: Objective) -> tuple[Objective, Lanes]:

@@ -12,11 +12,12 @@ import numpy as np
 from lcmjax.components.base import StartValues
 from lcmjax.engine import em, lbfgs, momentum
 from lcmjax.engine.checkpoint import digest
-from lcmjax.engine.cores import Cores, place_data
+from lcmjax.engine.cores import Cores
 from lcmjax.engine.devices import arrange, find_device, needs_fleet
 from lcmjax.engine.fleet import Fleet
 from lcmjax.engine.lanes import RUNNING
 from lcmjax.engine.objective import Objective
+from lcmjax.engine.placement import place_data
 from lcmjax.engine.pool import Jobs, Outcomes, Run, Source, Workers
 from lcmjax.engine.progress import Progress
 from lcmjax.engine.search import Request, Search, Stage
@@ -76,7 +77,8 @@ class _Driver:
             widest = self._specs[max(self._specs)]
             self._engines = 2 * [Fleet(workers, layout, widest, sources, samples, settings, starts)]
         else:
-            data = place_data(workers, sources, layout)
+            # The imaginary people of a prior need each row's potentials, which tiles do not have.
+            data = place_data(workers, sources, layout, 0 if settings.prior else starts * len(samples))
             self._engines = [(Stripes if shares else Cores)(workers, layout, data) for shares in layout.shares]
         # On a CPU, each pool begins to compile when it is made.
         stages = (Stage.SEARCH, Stage.FINISH) if settings.starts else (Stage.FINISH,)

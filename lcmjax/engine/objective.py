@@ -1,5 +1,6 @@
 """One pass over the data for one start: the log-likelihood and its gradient in the coefficients."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ from lcmjax.arrays import AnyArray, Module, cast_all
 from lcmjax.components.base import Coefficients, Curvature, Values
 from lcmjax.spec.spec import Spec
 from lcmjax.structures.priors import NEVER
-from lcmjax_kernels import Blocks, sum_blocks, weighted_sums
+from lcmjax_kernels import Blocks, sum_blocks, tile_pass, weighted_sums
 
 
 class Expectation(NamedTuple):
@@ -37,9 +38,26 @@ class Totals(NamedTuple):
 class Data(NamedTuple):
     """The features in both precisions, since a pass over many rows waits on memory. Integers are held once."""
 
-    exact: Blocks
-    rounded: Blocks
+    exact: Blocks | None
+    rounded: Blocks | None
     n: Float[Array, ""]
+    tiles: Blocks | None = None
+    """Of a table of counts. The rows in them are not in the blocks."""
+
+    @property
+    def rows(self) -> int:
+        """In the blocks, with their filler."""
+        return int(self.exact.used - self.exact.first) * self.exact.weights.shape[1] if self.exact else 0
+
+    @property
+    def spans(self) -> list[Any]:
+        """Where its blocks begin and end in the arrays that it shares with other data, and then its tiles."""
+        return [bound for own in (self.exact, self.tiles) for bound in ((own.first, own.used) if own else (0, 0))]
+
+    def within(self, spans: Sequence[Any]) -> Data:
+        """Other data in the same arrays."""
+        exact, rounded = (own and own._replace(first=spans[0], used=spans[1]) for own in self[:2])
+        return Data(exact, rounded, self.n, self.tiles and self.tiles._replace(first=spans[2], used=spans[3]))
 
 
 def imaginary_people(
@@ -125,4 +143,10 @@ class Objective(Module):
                 curvatures.append(component.curvature(own, rows, people))
             return (logliks * weights).astype(jnp.float64).sum(), log_prior, stats, curvatures
 
-        return sum_blocks(one_block, self.data.rounded if dtype == jnp.float32 else self.data.exact)
+        def one_tile(patterns: Array, weights: Float[Array, "side side"]) -> tuple:
+            loglik, stats = tile_pass(rounded[0], *cast_all((patterns, weights), dtype))
+            return loglik, None, [stats], []
+
+        blocks = self.data.rounded if dtype == jnp.float32 else self.data.exact
+        sums: Any = blocks and sum_blocks(one_block, blocks)
+        return sum_blocks(one_tile, self.data.tiles, sums) if self.data.tiles else sums

@@ -12,7 +12,7 @@ from jaxtyping import Array, Float, Int
 
 from lcmjax.arrays import AnyArray
 from lcmjax.engine.lanes import RUNNING, STATUS, Algorithm, Lanes, repeat, step_lane
-from lcmjax.engine.objective import Data, Objective
+from lcmjax.engine.objective import Objective
 
 
 class Places(NamedTuple):
@@ -23,8 +23,8 @@ class Places(NamedTuple):
 
 
 class Timetable(NamedTuple):
-    legs: Int[AnyArray, "place 3"]
-    """Before each place is taken: how many lanes may still run, and where their data's blocks begin and end."""
+    legs: Int[AnyArray, "place 5"]
+    """Before each place is taken: how many lanes may still run, and their data's `spans`."""
     n: Float[AnyArray, " place"]
     """The people in those data."""
     count: Int[AnyArray, ""]
@@ -44,9 +44,8 @@ def work_through(
         def here(array: Array) -> Array:
             return jax.lax.dynamic_index_in_dim(array, place, keepdims=False)
 
-        staying, first, used = jnp.unstack(here(timetable.legs))
-        exact, rounded = (blocks._replace(first=first, used=used) for blocks in objective.data[:2])
-        own = objective.changed(data=Data(exact, rounded, here(timetable.n)))
+        staying, *spans = jnp.unstack(here(timetable.legs))
+        own = objective.changed(data=objective.data.within(spans)._replace(n=here(timetable.n)))
         lanes, steps = repeat(jax.vmap(partial(step_lane, algorithm, own)), lanes, steps, staying)
 
         numbers, takes = jnp.arange(len(lanes.gauges), dtype=jnp.uint32), (steps > 0) & (place < timetable.count)

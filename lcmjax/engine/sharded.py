@@ -91,7 +91,7 @@ class _Shard(Objective):
     def _sum_blocks(self, dtype: DTypeLike, rounded: list[Any], active: Bool[Array, " cls"]) -> tuple:
         if not self.program.fused:
             return super()._sum_blocks(dtype, rounded, active)
-        blocks = self.data.rounded
+        blocks: Any = self.data.rounded
         loglik, stats = fused_pass(rounded[0], blocks._replace(arrays=blocks.arrays[0]), self.program.interpret)
         return loglik, None, [stats], []
 

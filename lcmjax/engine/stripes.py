@@ -46,8 +46,8 @@ class Trials(NamedTuple):
 
 def measure(precise: bool, objective: Objective, span: Int[Array, " 2"], trials: Trials) -> Totals:
     """Over the blocks in `span`."""
-    exact, rounded = (blocks._replace(first=span[0], used=span[1]) for blocks in objective.data[:2])
-    return jax.vmap(objective.changed(data=Data(exact, rounded, objective.n), precise=precise).measure)(*trials)
+    data = objective.data.within(jax.numpy.unstack(span))
+    return jax.vmap(objective.changed(data=data, precise=precise).measure)(*trials)
 
 
 def conclude(algorithm: Algorithm, objective: Objective, lanes: Lanes, totals: Totals) -> tuple[Lanes, Trials]:
@@ -121,15 +121,16 @@ class _Pool:
 
     def _stripes(self, data: Data, trials: Trials, running: int) -> Iterator[list[Future]]:
         """For each part of a team that shares a product."""
-        blocks = int(data.exact.used - data.exact.first)
-        cost = self._layout.shared_cost * blocks / int(self._data[0].exact.used)
+        first, end = map(int, data.spans[:2])
+        blocks = end - first
+        cost = self._layout.shared_cost * blocks / int(self._data[0].spans[1])
         # More stripes keep more cores busy, but one thread at a time hands them out.
         calls = np.sqrt(running * self._objective.spec.classes * cost / _CALL)
         while count := len(trials.values):
             width = max(width for width in self._widths if width <= count)
             part, trials = _take(trials, slice(width)), _take(trials, slice(width, None))
             stripes = min(blocks, power_of_two(max(2, round(calls * width / running))))
-            spans = pairwise(data.exact.first + blocks * np.arange(stripes + 1) // stripes)
+            spans = pairwise(first + blocks * np.arange(stripes + 1) // stripes)
             yield [self._workers.submit(self._measure, data, span, part) for span in spans]
 
     def _measure(self, data: Data, span: tuple[int, int], trials: Trials) -> Totals:
