@@ -71,7 +71,7 @@ class _Pool:
         self._workers, self._lanes, self._places = workers, lanes, places
         self._spans = np.array([own.spans for own in data], np.int32)
         self._n = np.array([own.n for own in data], float)
-        self._work = partial(program(work_through, is_thorough(objective)), algorithm)
+        self._work = partial(program(work_through, is_thorough(objective), bool(objective.data.tiles)), algorithm)
         self._steps = 16 if data[0].rows * lanes < 2**15 else 2
         self._ready = workers.submit(self._prepare, algorithm, objective)
 

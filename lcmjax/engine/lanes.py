@@ -111,12 +111,15 @@ def advance(algorithm: Algorithm, objective: Objective, lanes: Lanes, steps: Int
 
 
 @cache
-def program(function: Callable[..., Any], thorough: bool) -> Any:
+def program(function: Callable[..., Any], thorough: bool, has_tiles: bool = False) -> Any:
     """`function(algorithm, ...)` for a CPU, compiled on first use for each shape.
 
     The `thorough` compiler takes twice as long, and speeds up a step of one class variable by about a twentieth.
     """
-    return jax.jit(function, static_argnums=0, compiler_options=CPU_OPTIONS if thorough else QUICK_TO_COMPILE)
+    options = CPU_OPTIONS if thorough else QUICK_TO_COMPILE
+    # Tiles call no library, so XLA would merge a whole step into one kernel, which takes twice as long to compile.
+    apart = {"xla_disable_hlo_passes": "small-while-loop-hoisting"} if has_tiles else {}
+    return jax.jit(function, static_argnums=0, compiler_options=options | apart)
 
 
 def fresh_gauges(classes: AnyArray, budget: AnyArray) -> tuple:

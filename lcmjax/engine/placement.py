@@ -24,9 +24,11 @@ def place_data(workers: Workers, sources: Sequence[Source], layout: Layout, star
     tiles: Sequence[Any] = [None] * len(sources)
     exact, rounded, block = tiles, tiles, layout.block
     if least := _fewest_in_a_tile(sources[0], layout, starts):
-        tables, rest = zip(*(_divide(source, least) for source in sources), strict=True)
-        tiles = _placed(workers, make_tiles(tables, fewest))
-        sources, block = rest if least > 1 else (), _BLOCK_BESIDE_TILES
+        if least == 1:
+            tables, sources = tuple(map(_crosstab, sources)), ()
+        else:
+            tables, sources = zip(*(_divide(source, least) for source in sources), strict=True)
+        tiles, block = _placed(workers, make_tiles(tables, fewest)), _BLOCK_BESIDE_TILES
     if sources:
         exact = _placed(workers, each := make_blocks([source.table for source in sources], block, fewest))
         floats = jax.tree.map(lambda array: array.astype(np.float32) if array.dtype == float else None, each[0][:2])
