@@ -106,6 +106,16 @@ def test_an_unreplicated_best_is_a_warning(survey):
         lj.LCA(ITEMS, 3).fit(survey, starts=192, finalists=1)
 
 
+def test_starts_that_stop_short_of_a_flat_maximum_in_float32_still_replicate_it():
+    rng = np.random.default_rng(3)
+    chance = rng.uniform(0.25, 0.75, (5, 12))[rng.choice(5, 30_000, p=rng.dirichlet(np.full(5, 2)))]
+    data = pd.DataFrame(1 * (rng.random(chance.shape) < chance)).add_prefix("u")
+    starts = lj.LCA(data.columns, 5).fit(data).starts
+    assert len(starts) == 192
+    assert starts["best"].sum() >= 12
+    assert np.ptp(starts["loglik"][starts["best"]]) <= 0.01
+
+
 def test_a_model_that_is_not_identified_is_a_warning():
     """Goodman's (1974) example: three classes of four binary items have a degree of freedom left, yet are not."""
     with pytest.warns(lj.FitWarning, match="not identified"):

@@ -119,6 +119,16 @@ class Ledger:
         close = np.abs(self.height - self.height[best]) <= _tie(self.height[best])
         return close & (self.status == CONVERGED) & (self._grade <= self._grade[best]) & ~self._is_copy
 
+    def runners_up(self) -> Int[np.ndarray, " start"]:
+        """The starts that converged in float32 just below the best and above any other finished one, highest first."""
+        if (best := self.best()) is None:
+            return np.empty(0, int)
+        others = (self.status == CONVERGED) & self.in_the_running() & ~self.replicated()
+        others &= self.height < self.height[best]
+        floor = self.height[others & self.polished].max(initial=self.height[best] - 4 * float32_tie(self.height[best]))
+        numbers = np.flatnonzero(others & (self.height > floor))
+        return numbers[np.argsort(-self.height[numbers], kind="stable")]
+
     def _examine(self, number: int) -> None:
         self._examined[number] = True
         if not np.isfinite(self.height[number]):

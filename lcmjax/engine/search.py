@@ -5,7 +5,7 @@ A search is a generator. It yields the work that it needs and is sent the outcom
 can share their lanes. It decides only between complete batches, which is why threads never change the answer.
 """
 
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -89,6 +89,8 @@ class Search:
     def run(self) -> Steps:
         ledger, count = self.ledger, self._settings.per_round(self.spec.classes)
         finalists = min(count, self._settings.finalists or max(count // 4, 8))
+        # Where few finalists agree, there are many maxima, and the highest may be rarer than one that has its five.
+        enough = max(REPLICATIONS, finalists // 4)
         if self.given is not None:
             ledger.add(np.array([INIT]), (yield Request(Stage.FINISH, self.given, FINISHING_STEPS, is_new=True)))
             ledger.finalist[:] = ledger.precise[:] = ledger.polished[:] = True
@@ -102,8 +104,8 @@ class Search:
                 yield from _go_on(ledger, chosen, self._legs(Stage.CONTINUE))
             if self._hints.polish:
                 yield from self._polish(ledger)
-            # Where few finalists agree, there are many maxima, and the highest may be rarer than one that has its five.
-            if ledger.replicated().sum() >= max(REPLICATIONS, finalists // 4):
+                yield from self._confirm(enough)
+            if ledger.replicated().sum() >= enough:
                 break
         if self._settings.starts == "auto" and self._starts.kinds > SPLIT and moves.movable(self.spec):
             yield from self._explore()
@@ -139,7 +141,7 @@ class Search:
         unchecked = [(stage, after), (coast, CHECKED_AFTER - after)] if self._coasts else [(stage, CHECKED_AFTER)]
         return [*unchecked, (stage, FINISHING_STEPS - CHECKED_AFTER)]
 
-    def _polish(self, ledger: Ledger) -> Steps:
+    def _polish(self, ledger: Ledger, also: Sequence[int] = ()) -> Steps:
         """Rank the leaders in float64, and take the best to convergence there, until the best is one so finished."""
         (stage, budget), *later = self._legs(Stage.FINISH)
         while (best := ledger.best()) is not None:
@@ -147,7 +149,8 @@ class Search:
             tie = float32_tie(height)
             finished = (ledger.finalist | (ledger.status == CONVERGED)) & ledger.in_the_running()
             measure = finished & ~ledger.precise & (ledger.height >= height - tie)
-            finish = ~ledger.polished & ((np.arange(len(ledger)) == best) | (finished & (not ledger.float32_suffices)))
+            chosen = np.isin(np.arange(len(ledger)), [best, *also])
+            finish = ~ledger.polished & (chosen | (finished & (not ledger.float32_suffices)))
             if not (numbers := np.flatnonzero(measure | finish)).size:
                 return
             ledger.polished[finish] = ledger.finalist[finish] = True
@@ -155,6 +158,15 @@ class Search:
             yield from _go_on(ledger, np.flatnonzero(finish), later)
             # Classes that are very tight beside the distances between them cannot be resolved in float32.
             ledger.float32_suffices &= ledger.best() != best or bool(abs(ledger.height[best] - height) < tie)
+
+    def _confirm(self, enough: int) -> Steps:
+        """float32 can stop short of a flat maximum. Only a finish in float64 then shows which starts replicate it."""
+        ledger, most = self.ledger, 2  # So few, until that has borne fruit.
+        while (reached := ledger.replicated().sum()) < enough:
+            yield from self._polish(ledger, also=ledger.runners_up()[: min(most, enough - reached)].tolist())
+            if ledger.replicated().sum() <= reached:
+                return
+            most = enough
 
     def _explore(self) -> Steps:
         """Try the neighbours of the best solution, for as long as that gains.
