@@ -75,7 +75,7 @@ def tile_pass(
     logs += np.array([1, -1], np.float32)[:, None, None] * logs[1].max(1, keepdims=True)
     top = logs.max(1)
     down, across = odds = stored(exp_of_gap(logs - top[:, None]))
-    mixed = stored(jnp.where(weights > 0, sum(a[:, None] * b for a, b in zip(down, across, strict=True)), 1))
+    mixed = stored(jnp.where(weights != 0, sum(a[:, None] * b for a, b in zip(down, across, strict=True)), 1))
     ratio = stored(weights / mixed)
     people = stored(odds * jnp.stack(stored([(across[:, None] * ratio).sum(2), _small_product(down, ratio)])))
     stats = stored(_small_product(people, by_pattern))[..., :half].mT.reshape(2 * half, -1)
