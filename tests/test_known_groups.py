@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from oracles import estimates
 
 import lcmjax as lj
+from lcmjax.data.layout import group_levels
 
 ITEMS = list("abcde")
 
@@ -90,3 +91,10 @@ def test_a_single_group_is_refused(pupils):
 def test_invariance_needs_waves_or_groups(pupils):
     with pytest.raises(TypeError, match="an LTA, or a model with known_groups"):
         lj.invariance(lj.LCA(ITEMS, 2), pupils)
+
+
+def test_fifty_groups_are_taken_and_more_are_refused():
+    column = pd.Series(np.arange(102) % 51, name="state")
+    assert group_levels(column[column > 0]).tolist() == list(range(1, 51))
+    with pytest.raises(lj.DataError, match="'state' has 51 groups"):
+        group_levels(column)

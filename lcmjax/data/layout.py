@@ -42,9 +42,9 @@ def group_levels(column: pd.Series) -> pd.Index:
             f"Column {column.name!r} has the single group {show(column.unique())} in the rows that are used. "
             "Leave out known_groups."
         )
-    if column.nunique() > 50:
+    if column.nunique() > (most := 50):
         raise DataError(f"Column {column.name!r} has {column.nunique():,} groups. For so many, use TwoLevel.")
-    return predictor_levels(column)
+    return predictor_levels(column, most)
 
 
 def check_labels(column: pd.Series, what: str) -> None:

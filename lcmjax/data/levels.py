@@ -46,13 +46,13 @@ def occurring_levels(column: pd.Series) -> pd.Index:
     return find_levels(column) if column.nunique() > 1 else pd.Index(column.dropna().unique().tolist())
 
 
-def predictor_levels(column: pd.Series) -> pd.Index:
+def predictor_levels(column: pd.Series, most: int = MAX_LEVELS) -> pd.Index:
     """The levels of a predictor that is not numeric. The first is its reference."""
     found = column.unique().tolist()
     if not isinstance(column.dtype, pd.CategoricalDtype):
         keep = "convert the column to a pandas Categorical"
         _check_spelling(column.name, found, keep)
-        if len(found) > MAX_LEVELS:
+        if len(found) > most:
             raise DataError(
                 f"Column {column.name!r} is text with {len(found):,} different values ({show(found, 4)}). If it should "
                 f"hold numbers, convert it with pandas.to_numeric; if these are categories, {keep}."
