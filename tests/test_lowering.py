@@ -113,7 +113,7 @@ def test_em_and_derivatives_lower(first_call, name):
 
 
 def test_the_program_of_a_cpu_lowers_too(survey):
-    with mock.patch.object(cores, "program", side_effect=lambda function, _: function):
+    with mock.patch.object(cores, "program", side_effect=lambda function, *_: function):
         arguments = arguments_of(cores, "work_through", lambda: MODELS["classes"].fit(survey, starts=2))
     lower(jax.jit(refill.work_through, static_argnums=0), *arguments)
 

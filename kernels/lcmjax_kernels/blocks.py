@@ -59,7 +59,8 @@ def empty_blocks(like: PyTree, shape: tuple[int, ...], counts: Sequence[int], fe
     capacity = -(-ends[-1] // grain) * grain
     arrays = jax.tree.map(lambda a: np.zeros((capacity, *a.shape), a.dtype), like)
     weights: Any = np.zeros((capacity, *shape))
-    return [Blocks(arrays, weights, end, first) for first, end in pairwise(np.array([0, *ends], np.int32))]
+    spans: list[Any] = list(pairwise(np.array([0, *ends], np.int32)))
+    return [Blocks(arrays, weights, end, first) for first, end in spans]
 
 
 def sum_blocks[Sums](function: Callable[[Any, Array], Sums], blocks: Blocks, start: Sums | None = None) -> Sums:

@@ -68,4 +68,4 @@ def _placed(workers: Workers, each: list[Blocks]) -> list[Blocks]:
 
 
 def _sharing(each: list[Blocks], arrays: tuple) -> list[Blocks]:
-    return [Blocks(*arrays, *own[2:]) for own in each]
+    return [own._replace(arrays=arrays[0], weights=arrays[1]) for own in each]
