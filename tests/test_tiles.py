@@ -65,8 +65,8 @@ def test_a_constant_in_one_half_may_offset_large_terms_in_the_other():
     ("shape", "starts", "expected"),
     [
         ((2000, 10), 20, (False, True)),
-        ((2000, 10, 0.01), 1000, (True, True)),
-        ((2000, 10, 0.01), 20, (True, False)),
+        ((2000, 10, 0.01), 5000, (True, True)),
+        ((2000, 10, 0.01), 200, (True, False)),
         ((2000, 10), 0, (True, False)),
         ((2000, 6), 1000, (True, False)),
         ((2000, 24), 1000, (True, False)),
@@ -96,8 +96,9 @@ def skipped_sections(rows=20_000):
 )
 def test_a_fit_in_tiles_is_the_fit_by_rows(data, classes, monkeypatch):
     model = lj.LCA(data.columns, classes)
-    assert forms(data, 400, model)[1]
-    found = model.fit(data, starts=400)
+    monkeypatch.setattr(placement, "_WORTH_BOTH", 0)
+    assert forms(data, 20, model)[1]
+    found = model.fit(data, starts=20)
     monkeypatch.setattr(placement, "_ROWS_PER_TILE", 10**6)
     expected = model.fit(data, starts=20)
     assert found.converged

@@ -13,8 +13,8 @@ from lcmjax_kernels import Blocks, Crosstab, make_blocks, make_tiles
 
 _ROWS_PER_TILE = 250
 """That take as long."""
-_WORTH_BOTH = 100_000
-"""Rows saved times starts. A program for both tiles and blocks takes about a fifth longer to compile."""
+_WORTH_BOTH = 500_000
+"""Rows saved times starts: about a second. Both tiles and blocks take a second or two more to compile."""
 _BLOCK_BESIDE_TILES = 192
 
 
