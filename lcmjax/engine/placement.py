@@ -42,7 +42,8 @@ def _fewest_in_a_tile(source: Source, layout: Layout, starts: int) -> int | None
     # A probability that is fixed at 0 would underflow.
     if not starts or not spec.is_linear or spec.table.constrained or any(layout.shares) or rows > MANY_ROWS:
         return None
-    if not Crosstab.can_hold(spec.features(source.sample.rows, slice(1))[0]):
+    features: Any = spec.features(source.sample.rows, slice(1))[0]
+    if not Crosstab.can_hold(features):
         return None
     filled = np.bincount(_crosstab(source).tiles()[1])
     whole, mixed = len(filled) * _ROWS_PER_TILE, np.minimum(filled, _ROWS_PER_TILE).sum()
